@@ -1,0 +1,31 @@
+import type { RiskLevel } from "../model/call.js";
+import type { Json, JsonObject } from "../model/json.js";
+import type { Caller } from "../model/principal.js";
+
+export type Verdict =
+  /** With `value`, the tool receives that instead of what the agent sent. */
+  | { ok: true; value?: Json }
+  /** `reason` follows the argument's name in a sentence: `is outside the permitted folders`. */
+  | { ok: false; reason: string };
+
+/** The call that a value belongs to. */
+export interface GuardContext {
+  args: JsonObject;
+  principal: Caller;
+  tool: { name: string; riskLevel: RiskLevel; readOnly: boolean };
+  /** Absolute paths of the gateway's own files: its policy, contracts, module, lock file, store and key. */
+  ownFiles: readonly string[];
+}
+
+/** Judges one present value. A guard that throws denies the call as `POLICY_ERROR`. */
+export interface Guard {
+  /** What is allowed, as a noun phrase: `a path inside /srv/files`. Refusals, briefs and instructions quote it. */
+  readonly allows: string;
+  check(value: Json, context: GuardContext): Verdict | Promise<Verdict>;
+}
+
+export const PASS: Verdict = { ok: true };
+
+export function refuse(reason: string): Verdict {
+  return { ok: false, reason };
+}

@@ -1,0 +1,80 @@
+import type { RiskLevel } from "./call.js";
+import type { JsonObject } from "./json.js";
+import type { ErrorCode, Status } from "./outcome.js";
+
+export type CallState =
+  | "pending"
+  | "approved"
+  | "running"
+  | "succeeded"
+  | "failed"
+  | "unknown"
+  | "abandoned"
+  | "rejected"
+  | "expired"
+  | "cancelled"
+  /** Approved, but refused when it was checked again before the run. */
+  | "refused";
+
+export type TimeoutAction = "deny" | "fallback" | "approve";
+
+/** One reason for asking, and who can satisfy it. */
+export interface Requirement {
+  /** A rule's id, or the built-in `high-risk` or `repeat`. */
+  rule: string;
+  reason: string;
+  /** Roles or names of people, or `requester`. Empty: any `approver` or `admin`. */
+  approvers: string[];
+  quorum: number;
+}
+
+export interface PastCall {
+  callId: string;
+  at: string;
+  status: Status;
+  errorCode?: ErrorCode;
+}
+
+/** Everything that an approver needs in order to decide. Times are ISO 8601. */
+export interface Brief {
+  callId: string;
+  traceId: string;
+  state: CallState;
+  /** Names exactly what is shown here. A decision passes it back as `seen`. */
+  digest: string;
+  requestedAt: string;
+  expiresAt: string;
+  onTimeout: TimeoutAction;
+  approvalUrl?: string;
+
+  agent: string;
+  roles: string[];
+  tenant?: string;
+  user?: string;
+  sessionId?: string;
+
+  tool: string;
+  description?: string;
+  riskLevel: RiskLevel;
+  /** The tool's JSON Schema, from which a form for editing can be made. */
+  parameters?: JsonObject;
+  /** May quote arguments, so it is text from the agent too. */
+  impact: string;
+  /** Supplied by the agent, as they will run. */
+  arguments: JsonObject;
+  /** For each top-level argument, the checks that it passed. */
+  checks: { argument: string; passed: string[] }[];
+  /** Argument paths that are masked in the log and on cards. */
+  sensitive: string[];
+  /** The agent's own words, which nobody has checked. */
+  agentSupplied: { task?: string; prompt?: string; reasoning?: string };
+
+  requirements: (Requirement & { approvedBy: string[] })[];
+  votes: { by: string; at: string; note?: string }[];
+  edited?: { by: string; original: JsonObject };
+  rejected?: { by: string; note?: string };
+  /** This agent's latest calls of the tool for this tenant, newest first. */
+  recentCalls: PastCall[];
+  /** An identical call that ended shortly before this one was made. */
+  earlierRun?: PastCall;
+}

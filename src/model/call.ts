@@ -1,0 +1,49 @@
+import type { JsonObject, JsonSchema } from "./json.js";
+import type { Principal } from "./principal.js";
+
+export const LIMITS = { requestBytes: 4 * 1024 * 1024, depth: 64, identifierBytes: 256 } as const;
+
+export const RISK_LEVELS = ["low", "medium", "high"] as const;
+export type RiskLevel = (typeof RISK_LEVELS)[number];
+
+export interface CallContext {
+  traceId?: string;
+  sessionId?: string;
+  task?: string;
+  prompt?: string;
+  reasoning?: string;
+}
+
+export interface CallRequest {
+  principal: Principal;
+  tool: string;
+  /** A JSON object. Anything else is refused, with the reason. */
+  arguments?: unknown;
+  context?: CallContext;
+  idempotencyKey?: string;
+  signal?: AbortSignal;
+  /** Milliseconds to wait for a person; 0 by default. */
+  wait?: number;
+}
+
+/** What a tool says about itself. An MCP upstream's other fields (`outputSchema`, `annotations`, ...) ride in `extras`. */
+export interface ToolDefinition {
+  description?: string;
+  inputSchema?: JsonSchema;
+  extras?: JsonObject;
+}
+
+/** A tool as one principal sees it. */
+export interface ToolListing {
+  name: string;
+  description?: string;
+  inputSchema: JsonObject;
+  riskLevel: RiskLevel;
+  /** Whether a call waits for a person. */
+  approval: "always" | "sometimes" | "never";
+  /** The caller runs it, after `AUTHORIZED`. */
+  runByCaller?: true;
+  /** The MCP server that it belongs to. Its results are MCP tool results. */
+  upstream?: string;
+  extras?: JsonObject;
+}

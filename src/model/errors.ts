@@ -1,0 +1,36 @@
+import type { Issue } from "./outcome.js";
+
+export type FailureCode =
+  | "INVALID_POLICY"
+  | "INVALID_REQUEST"
+  | "NOT_FOUND"
+  | "NOT_ALLOWED"
+  | "NOT_PENDING"
+  | "STALE"
+  | "EDIT_REFUSED"
+  | "STORE_UNAVAILABLE"
+  | "LOG_TAMPERED"
+  | "OVERLOADED";
+
+/** Thrown by everything except calls, which return an `Outcome` instead. */
+export class SallyportError extends Error {
+  override readonly name: string = "SallyportError";
+  readonly code: FailureCode;
+  /** For `EDIT_REFUSED`: what is wrong with the edited arguments. */
+  readonly issues: Issue[] | undefined;
+
+  constructor(code: FailureCode, message: string, details: { issues?: Issue[]; cause?: unknown } = {}) {
+    super(message, details.cause === undefined ? undefined : { cause: details.cause });
+    this.code = code;
+    this.issues = details.issues;
+  }
+}
+
+/** The message of anything that can be thrown. Never throws itself. */
+export function messageOf(error: unknown): string {
+  try {
+    return String(error instanceof Error ? error.message || error.name : error);
+  } catch {
+    return "an error that cannot be shown";
+  }
+}

@@ -1,0 +1,24 @@
+import { z } from "zod";
+import { DAY, parseDuration } from "./duration.js";
+
+/** Building blocks for the parts of a policy file, forgiving of how people type. */
+
+/** A list, or a single item written without brackets. */
+export function oneOrMany<Item extends z.ZodType>(item: Item): z.ZodType<z.output<Item>[]> {
+  return z.preprocess((value) => (value === undefined || Array.isArray(value) ? value : [value]), z.array(item));
+}
+
+/** One of a few lower-case words, typed in any case. */
+export function word<const Words extends readonly [string, ...string[]]>(words: Words): z.ZodType<Words[number]> {
+  return z.preprocess((value) => (typeof value === "string" ? value.trim().toLowerCase() : value), z.enum(words));
+}
+
+const NOT_A_DURATION = "must be a length of time with its unit, such as 30s, 5m or 24h";
+
+/** `5m` or `5 minutes`, as milliseconds. */
+export const duration: z.ZodType<number> = z.string({ error: NOT_A_DURATION }).transform((text, context) => {
+  const milliseconds = parseDuration(text);
+  if (milliseconds !== undefined && milliseconds <= 3660 * DAY) return milliseconds;
+  context.addIssue({ code: "custom", message: milliseconds === undefined ? NOT_A_DURATION : "is over ten years" });
+  return z.NEVER;
+});

@@ -1,0 +1,138 @@
+import type { Json, JsonObject } from "./json.js";
+
+/** One fault in the arguments. */
+export interface Issue {
+  /** Such as `items[0].quantity`; empty for the arguments as a whole. */
+  path: string;
+  expected: string;
+  received: string;
+}
+
+export const STATUS_OF_CODE = {
+  INVALID_PARAMETERS: "VALIDATION_FAILED",
+  INPUT_TOO_LARGE: "VALIDATION_FAILED",
+  PERMISSION_DENIED: "FORBIDDEN",
+  GUARD_VIOLATION: "FORBIDDEN",
+  TENANT_VIOLATION: "FORBIDDEN",
+  RULE_DENIED: "FORBIDDEN",
+  POLICY_ERROR: "FORBIDDEN",
+  TOOL_SUSPENDED: "FORBIDDEN",
+  TOOL_CHANGED: "FORBIDDEN",
+  APPROVAL_REJECTED: "FORBIDDEN",
+  APPROVAL_TIMEOUT: "FORBIDDEN",
+  CALL_CANCELLED: "FORBIDDEN",
+  TOOL_NOT_FOUND: "ERROR",
+  TOOL_FAILED: "ERROR",
+  TOOL_UNAVAILABLE: "ERROR",
+  LOOKUP_FAILED: "ERROR",
+  OUTCOME_UNKNOWN: "ERROR",
+  AUDIT_UNAVAILABLE: "ERROR",
+  IDEMPOTENCY_CONFLICT: "ERROR",
+} as const;
+
+export type ErrorCode = keyof typeof STATUS_OF_CODE;
+
+export interface CallIds {
+  callId: string;
+  traceId: string;
+}
+
+/** Present when something other than the request ran. */
+export interface Substitution {
+  /** An approver changed the arguments; these are the ones that ran. */
+  edited?: { arguments: JsonObject; note?: string };
+  /** Nobody answered in time, and this read-only tool ran instead. */
+  fallback?: { tool: string };
+}
+
+export interface Success extends CallIds, Substitution {
+  status: "SUCCESS";
+  result: Json;
+  /** Tells the model what ran. Only with `edited` or `fallback`. */
+  message?: string;
+}
+
+export interface Authorized extends CallIds, Substitution {
+  status: "AUTHORIZED";
+  arguments: JsonObject;
+}
+
+export interface PendingApproval extends CallIds {
+  status: "PENDING_APPROVAL";
+  retryable: true;
+  message: string;
+  expiresAt: string;
+  /** Where a person decides, when the policy has a `public_url`. */
+  approvalUrl?: string;
+  /** What a person runs to approve, when it has none. */
+  approvalCommand?: string;
+  /** The call's own user has yet to confirm it: see `approvals.confirm`. */
+  awaitsRequester?: true;
+}
+
+export interface InProgress extends CallIds {
+  status: "IN_PROGRESS";
+  retryable: true;
+  message: string;
+}
+
+export interface Failure extends CallIds, Substitution {
+  status: "VALIDATION_FAILED" | "FORBIDDEN" | "ERROR";
+  errorCode: ErrorCode;
+  retryable: boolean;
+  message: string;
+  issues?: Issue[];
+  /** What the tool itself answered, when it ran and reported a failure. */
+  result?: Json;
+}
+
+/** How a call ended, or where it stands. Returned, never thrown. */
+export type Outcome = Success | Authorized | PendingApproval | InProgress | Failure;
+
+export type Status = Outcome["status"];
+
+/** Why a call does not go ahead, or did not end well. */
+export interface Refusal {
+  code: ErrorCode;
+  /** Written for the model: what was wrong, what is allowed, what to do next. */
+  message: string;
+  issues?: Issue[];
+  /** Ids of the rules that denied it. */
+  rules?: string[];
+  /** For the record and the operator; the model does not see it. */
+  cause?: string;
+}
+
+// With these the tool certainly did not start, and trying again can help.
+const RETRYABLE: ReadonlySet<ErrorCode> = new Set([
+  "INVALID_PARAMETERS",
+  "INPUT_TOO_LARGE",
+  "TOOL_UNAVAILABLE",
+  "LOOKUP_FAILED",
+  "AUDIT_UNAVAILABLE",
+]);
+
+export function failure({ callId, traceId }: CallIds, { code, message, issues }: Refusal): Failure {
+  const outcome: Failure = {
+    status: STATUS_OF_CODE[code],
+    errorCode: code,
+    callId,
+    traceId,
+    retryable: RETRYABLE.has(code),
+    message,
+  };
+  if (issues || outcome.status === "VALIDATION_FAILED") outcome.issues = issues ?? [];
+  return outcome;
+}
+
+/** What would happen to a call. */
+export interface Explanation {
+  decision: "allow" | "ask" | "deny";
+  errorCode?: ErrorCode;
+  message?: string;
+  issues?: Issue[];
+  /** One line for each check that decided it. */
+  reasons: string[];
+  /** Ids of the rules that deny or ask. */
+  rules: string[];
+}

@@ -1,0 +1,49 @@
+import { distance } from "fastest-levenshtein";
+import type { Json } from "./json.js";
+
+const UNSEEN = /[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/gu;
+
+/** Spells out control, invisible and direction-changing characters, so that text cannot hide or redraw anything. */
+export function visible(text: string): string {
+  return text.replace(UNSEEN, (character) => {
+    if (character === "\n") return "\\n";
+    const hex = (character.codePointAt(0) ?? 0).toString(16);
+    return hex.length > 4 ? `\\u{${hex}}` : `\\u${hex.padStart(4, "0")}`;
+  });
+}
+
+/** Cuts text to `length` UTF-16 units without splitting a character. */
+export function shorten(text: string, length: number): string {
+  if (text.length <= length) return text;
+  return `${text.slice(0, length - 1).replace(/[\uD800-\uDBFF]$/, "")}…`;
+}
+
+/** A value as it should appear inside a message: JSON, on one line, of bounded length. */
+export function quote(value: Json, length: number = 120): string {
+  return visible(shorten(JSON.stringify(value), length));
+}
+
+/** The candidate that `name` is most likely a misspelling of. */
+export function nearest(name: string, candidates: Iterable<string>): string | undefined {
+  const wanted = name.slice(0, 256).toLowerCase();
+  let best: string | undefined;
+  let bestDistance = Math.max(2, Math.floor(wanted.length / 2)) + 1;
+  for (const candidate of candidates) {
+    const known = candidate.toLowerCase();
+    const isPrefix = wanted.length >= 3 && (known.startsWith(wanted) || wanted.startsWith(known));
+    const apart = Math.min(distance(wanted, known), isPrefix ? 2 : Number.POSITIVE_INFINITY);
+    if (apart < bestDistance) [best, bestDistance] = [candidate, apart];
+  }
+  return best;
+}
+
+/** ` Did you mean "x"?`, or nothing when no candidate is close. */
+export function didYouMean(name: string, candidates: Iterable<string>): string {
+  const suggestion = nearest(name, candidates);
+  return suggestion === undefined ? "" : ` Did you mean ${quote(suggestion)}?`;
+}
+
+/** `a, b and c`. */
+export function listOf(items: readonly string[], conjunction: "and" | "or" = "and"): string {
+  return items.length < 2 ? items.join("") : `${items.slice(0, -1).join(", ")} ${conjunction} ${items.at(-1)}`;
+}

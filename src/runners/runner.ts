@@ -1,0 +1,31 @@
+import type { Json, JsonObject } from "../model/json.js";
+import type { Caller } from "../model/principal.js";
+
+/** One start of one tool. */
+export interface Run {
+  callId: string;
+  traceId: string;
+  principal: Caller;
+  sessionId?: string;
+  arguments: JsonObject;
+  timeoutMs: number;
+  /** Fires when the caller gives up. */
+  signal?: AbortSignal;
+  /** Receives the tool's progress reports, where it makes any. */
+  onProgress?: (progress: { progress: number; total?: number; message?: string }) => void;
+  /** W3C trace context to pass on: `traceparent`, `tracestate`. */
+  traceHeaders?: Record<string, string>;
+}
+
+/** Messages reach the model, so they hold no credential. `cause` is for the record only. */
+export type RunResult =
+  | { ended: "succeeded"; result: Json }
+  /** The tool ran and said that it failed. */
+  | { ended: "failed"; message: string; result?: Json }
+  /** The tool certainly did not start. */
+  | { ended: "not_started"; message: string; cause?: string }
+  /** It may have had its effect. `late` settles if the truth arrives after all. */
+  | { ended: "unknown"; message: string; cause?: string; late?: Promise<RunResult> };
+
+/** Never rejects, and settles within the run's timeout. */
+export type Runner = (run: Run) => Promise<RunResult>;
