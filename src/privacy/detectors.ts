@@ -5,7 +5,10 @@ export interface Detector {
   kind: string;
   /** A cheap pattern that every match contains. Text without any hint is not searched further. */
   hint: RegExp;
-  /** Matches the secret alone. Linear: no unbounded run can fail and then be entered again from within. */
+  /**
+   * Matches the secret alone, in linear time: no unbounded run can fail and then be entered again from within.
+   * Write `x{8}x*`, since `x{8,}` overflows the stack of V8 on a run of megabytes.
+   */
   pattern: RegExp;
   confirm?: (match: string) => boolean;
 }
@@ -38,37 +41,37 @@ export const DETECTORS: readonly Detector[] = [
   token("an Alibaba Cloud access key", /LTAI/, /[A-Za-z0-9]{12,20}(?![A-Za-z0-9])/),
   token("a Tencent Cloud access key", /AKID/, /[A-Za-z0-9]{32}(?![A-Za-z0-9])/),
   token("a Google API key", /AIza/, /[\w-]{35}/),
-  token("a Google token", /ya29\.|GOCSPX-/, /[\w-]{24,}/),
+  token("a Google token", /ya29\.|GOCSPX-/, /[\w-]{24}[\w-]*/),
   {
     kind: "an Azure access key",
     hint: /AccountKey=|AccessKey=/,
-    pattern: /(?<=(?:Account|SharedAccess)Key=)[A-Za-z0-9+/]{40,}={0,2}/g,
+    pattern: /(?<=(?:Account|SharedAccess)Key=)[A-Za-z0-9+/]{40}[A-Za-z0-9+/]*={0,2}/g,
   },
-  token("a GitHub token", /gh[pousr]_|github_pat_/, /\w{36,}/),
-  token("a GitLab token", /glpat-/, /[\w-]{20,}(?:\.\w{2}\.\w{9})?/),
-  token("a Slack token", /xox[abeprs]-|xapp-/, /\d[A-Za-z0-9-]{16,}/),
-  token("a Slack webhook", /hooks\.slack\.com/, /\/services\/[\w/]{30,}/),
-  token("a Stripe key", /[sr]k_live_|[sr]k_test_|whsec_/, /[A-Za-z0-9+/]{20,}={0,2}/),
-  token("an npm token", /npm_/, /[A-Za-z0-9]{36,}/),
-  token("a PyPI token", /pypi-AgE/, /[\w-]{50,}/),
-  token("a Hugging Face token", /hf_/, /[A-Za-z0-9]{34,}/),
+  token("a GitHub token", /gh[pousr]_|github_pat_/, /\w{36}\w*/),
+  token("a GitLab token", /glpat-/, /[\w-]{20}[\w-]*(?:\.\w{2}\.\w{9})?/),
+  token("a Slack token", /xox[abeprs]-|xapp-/, /\d[A-Za-z0-9-]{16}[A-Za-z0-9-]*/),
+  token("a Slack webhook", /hooks\.slack\.com/, /\/services\/[\w/]{30}[\w/]*/),
+  token("a Stripe key", /[sr]k_live_|[sr]k_test_|whsec_/, /[A-Za-z0-9+/]{20}[A-Za-z0-9+/]*={0,2}/),
+  token("an npm token", /npm_/, /[A-Za-z0-9]{36}[A-Za-z0-9]*/),
+  token("a PyPI token", /pypi-AgE/, /[\w-]{50}[\w-]*/),
+  token("a Hugging Face token", /hf_/, /[A-Za-z0-9]{34}[A-Za-z0-9]*/),
   token("a SendGrid key", /SG\./, /[\w-]{22}\.[\w-]{43}/),
-  token("an API key", /sk-/, /[\w-]{20,}/, looksRandom),
+  token("an API key", /sk-/, /[\w-]{20}[\w-]*/, looksRandom),
   {
     kind: "a JSON Web Token",
     hint: /eyJ/,
-    pattern: /(?:(?<![\w-])|(?<=\\[nrt]|%[0-9A-F]{2}))eyJ[\w-]{8,}\.[\w-]{3,}\.[\w-]*(?:\.[\w-]+){0,2}/g,
+    pattern: /(?:(?<![\w-])|(?<=\\[nrt]|%[0-9A-F]{2}))eyJ[\w-]{8}[\w-]*\.[\w-]{3}[\w-]*\.[\w-]*(?:\.[\w-]+){0,2}/g,
   },
   {
     kind: "a bearer token",
     hint: /earer |EARER /,
-    pattern: /(?<=bearer {1,4})[\w.~+/-]{16,}=*/gi,
+    pattern: /(?<=bearer {1,4})[\w.~+/-]{16}[\w.~+/-]*=*/gi,
     confirm: (match) => /\d/.test(match) || looksRandom(match),
   },
   {
     kind: "a password",
     hint: /asic |ASIC /,
-    pattern: /(?<=basic {1,4})[a-z0-9+/]{8,}={0,2}/gi,
+    pattern: /(?<=basic {1,4})[a-z0-9+/]{8}[a-z0-9+/]*={0,2}/gi,
     confirm: (match) => /^[ -~]+$/.test(decode(match)) && decode(match).includes(":"),
   },
   {
