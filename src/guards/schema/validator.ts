@@ -1,0 +1,109 @@
+import { createRequire } from "node:module";
+import type { Ajv2020 } from "ajv/dist/2020.js";
+import type { Json } from "../../model/json.js";
+import { compilePattern, type Pattern } from "../pattern.js";
+import { fingerprint } from "./assertions.js";
+import { formatChecks } from "./formats.js";
+import type { SchemaDocument, Shape } from "./shape.js";
+
+const require = createRequire(import.meta.url);
+
+/** A recursive schema can visit one value exponentially often. No honest 4 MiB comes near this many visits. */
+const MOST_REFERENCES = 5_000_000;
+
+/** Gives verdicts on a document and its parts, each compiled when first asked about. */
+export class Validator {
+  readonly document: SchemaDocument;
+  private readonly ajv: Ajv2020;
+  private readonly compiled = new Map<Shape, (value: Json) => boolean>();
+  private readonly patterns = new Map<string, Pattern>();
+  private referencesFollowed = 0;
+
+  constructor(document: SchemaDocument, options: { formats: boolean }) {
+    const { Ajv2020, _ } = require("ajv/dist/2020.js") as typeof import("ajv/dist/2020.js");
+    // Ajv keys its cache of patterns by `toString`.
+    const regExp = (source: string): Pattern => Object.assign(this.pattern(source), { toString: () => `/${source}/` });
+    this.document = document;
+    this.ajv = new Ajv2020({
+      meta: false,
+      validateSchema: false,
+      strict: false,
+      strictNumbers: true,
+      ownProperties: true,
+      messages: false,
+      logger: false,
+      inlineRefs: false,
+      formats: options.formats ? formatChecks() : {},
+      code: { regExp: Object.assign(regExp, { code: "compilePattern" }), optimize: false },
+    });
+    // Ajv's own are quadratic, refuse 19.99 as a multiple of 0.01, and throw on an object with a `valueOf` key.
+    this.ajv.removeKeyword("uniqueItems").removeKeyword("multipleOf").removeKeyword("enum");
+    this.ajv.addKeyword({ keyword: "uniqueItems", type: "array", errors: false, compile: () => allDiffer });
+    this.ajv.addKeyword({ keyword: "multipleOf", type: "number", errors: false, compile: multipleOf });
+    this.ajv.addKeyword({ keyword: "enum", errors: false, compile: oneOfValues });
+    this.ajv.addKeyword({
+      keyword: "counted",
+      before: "$ref",
+      code: ({ gen }) => gen.code(_`${gen.scopeValue("func", { ref: this.countReference })}()`),
+    });
+    for (const [name, shape] of document.definitions) {
+      this.ajv.addSchema(typeof shape === "object" ? { ...shape, counted: true } : shape, name);
+    }
+    this.compile(document.root);
+  }
+
+  /** Judges a whole value. Questions about its parts then draw on the same allowance of work. */
+  validate(value: Json): boolean {
+    this.referencesFollowed = 0;
+    return this.accepts(this.document.root, value);
+  }
+
+  accepts(shape: Shape, value: Json): boolean {
+    return typeof shape === "boolean" ? shape : (this.compiled.get(shape) ?? this.compile(shape))(value);
+  }
+
+  pattern(source: string): Pattern {
+    const pattern = this.patterns.get(source) ?? compilePattern(source);
+    this.patterns.set(source, pattern);
+    return pattern;
+  }
+
+  private compile(shape: Shape): (value: Json) => boolean {
+    const check = this.ajv.compile(shape);
+    this.compiled.set(shape, check);
+    return check;
+  }
+
+  private readonly countReference = (): void => {
+    if (++this.referencesFollowed > MOST_REFERENCES) throw new Error("the arguments take too much work to validate");
+  };
+}
+
+function allDiffer(items: Json[]): boolean {
+  return new Set(items.map(fingerprint)).size === items.length;
+}
+
+function oneOfValues(allowed: Json[]): (value: Json) => boolean {
+  const isCompound = (value: Json): boolean => typeof value === "object" && value !== null;
+  const simple = new Set(allowed);
+  const compound = new Set(allowed.filter(isCompound).map(fingerprint));
+  return (value) => (isCompound(value) ? compound.size > 0 && compound.has(fingerprint(value)) : simple.has(value));
+}
+
+/** Divides the numbers as they are written, in decimal. */
+function multipleOf(divisor: number): (value: number) => boolean {
+  const [divisorDigits, divisorScale] = decimal(divisor);
+  return (value) => {
+    if (Number.isSafeInteger(value) && Number.isSafeInteger(divisor)) return value % divisor === 0;
+    const [digits, scale] = decimal(value);
+    const shift = 10n ** BigInt(Math.abs(scale - divisorScale));
+    return (scale >= divisorScale ? (digits * shift) % divisorDigits : digits % (divisorDigits * shift)) === 0n;
+  };
+}
+
+/** `19.99` as `[1999n, -2]`. */
+function decimal(value: number): [digits: bigint, scale: number] {
+  const [mantissa = "", exponent] = value.toExponential().split("e");
+  const [whole, fraction = ""] = mantissa.split(".");
+  return [BigInt(`${whole}${fraction}`), Number(exponent) - fraction.length];
+}
