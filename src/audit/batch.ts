@@ -1,0 +1,129 @@
+import type { AuditEvent, AuditRecord } from "../model/event.js";
+import type { Changes, EntryRow, LockedStore, RowId, StoredRow } from "../store/store.js";
+import type { Keyed, RowQuery, Table, TableWriter } from "../store/tables.js";
+import { signCheckpoint } from "./checkpoint.js";
+import { recordOf, rowFor, type UnhashedRow } from "./entry.js";
+import type { Head } from "./head.js";
+import { provenHistory } from "./history.js";
+import { leafHash } from "./merkle.js";
+import { RowCache, slotOf } from "./row-cache.js";
+
+/** One command's turn: its changes of state and its entries are kept together or not at all. */
+export interface Step extends TableWriter {
+  record(event: AuditEvent): void;
+  /** What the signed log says of a call, up to this moment. Throws if any of it is forged. */
+  history(callId: string): Promise<AuditRecord[]>;
+  /** Runs once the step is durable. */
+  afterCommit(effect: () => void): void;
+}
+
+interface Write {
+  table: Table<unknown>;
+  key: string;
+  /** Undefined deletes it. */
+  row: unknown;
+}
+
+/** The commands of one transaction, applied in order over what the store held when it was locked. */
+export class Batch implements Step {
+  readonly now: number;
+  readonly effects: (() => void)[] = [];
+  readonly #store: LockedStore;
+  readonly #head: Head;
+  readonly #stored: RowCache;
+  readonly #entries: UnhashedRow[] = [];
+  readonly #writes = new Map<string, Write>();
+  #undo: [slot: string, earlier: Write | undefined][] = [];
+
+  constructor(store: LockedStore, head: Head) {
+    this.now = store.now;
+    this.#store = store;
+    this.#head = head;
+    this.#stored = new RowCache(store, store.now);
+    if (head.checkpoint === null) {
+      const { name, text } = head.signer.verifier;
+      this.record({ type: "log.created", origin: name, key: text, payload: {} });
+    }
+  }
+
+  preload(ids: readonly RowId[]): Promise<void> {
+    return this.#stored.load(ids);
+  }
+
+  /** Runs one command. If it throws, it leaves nothing behind. */
+  async apply<Result>(command: (step: Step) => Promise<Result>): Promise<Result> {
+    const [entries, effects] = [this.#entries.length, this.effects.length];
+    this.#undo = [];
+    try {
+      return await command(this);
+    } catch (error) {
+      this.#entries.length = entries;
+      this.effects.length = effects;
+      for (const [slot, earlier] of this.#undo.reverse()) {
+        if (earlier) this.#writes.set(slot, earlier);
+        else this.#writes.delete(slot);
+      }
+      throw error;
+    }
+  }
+
+  get<Row>(table: Table<Row>, key: string): Promise<Row | undefined> {
+    const written = this.#writes.get(slotOf(table.name, key));
+    return written ? Promise.resolve(written.row as Row | undefined) : this.#stored.get(table, key);
+  }
+
+  async list<Row>(table: Table<Row>, query: RowQuery): Promise<Keyed<Row>[]> {
+    const written = [...this.#writes.values()].filter((write) => write.table.name === table.name);
+    const stored = await this.#stored.list(table, { ...query, limit: query.limit + written.length });
+    const found = stored.filter(({ key }) => !this.#writes.has(slotOf(table.name, key)));
+    for (const { key, row } of written as Keyed<Row | undefined>[]) {
+      if (row === undefined || (query.after !== undefined && key <= query.after)) continue;
+      const { shelf, session } = table.index(row);
+      if ((query.shelf ?? shelf) === shelf && (query.session ?? session) === session) found.push({ key, row });
+    }
+    return found.sort((one, other) => (one.key < other.key ? -1 : 1)).slice(0, query.limit);
+  }
+
+  put<Row>(table: Table<Row>, key: string, row: Row | undefined): void {
+    const slot = slotOf(table.name, key);
+    this.#undo.push([slot, this.#writes.get(slot)]);
+    this.#writes.set(slot, { table, key, row });
+  }
+
+  delete<Row>(table: Table<Row>, key: string): void {
+    this.put(table, key, undefined);
+  }
+
+  record(event: AuditEvent): void {
+    this.#entries.push(rowFor(event, this.#head.tree.size + this.#entries.length, this.now));
+  }
+
+  async history(callId: string): Promise<AuditRecord[]> {
+    const { tree } = this.#head;
+    const signed = await provenHistory(this.#store, callId, { size: tree.size, root: tree.root() });
+    return [...signed, ...this.#entries.filter((row) => row.callId === callId).map(recordOf)];
+  }
+
+  afterCommit(effect: () => void): void {
+    this.effects.push(effect);
+  }
+
+  /** Extends the tree and signs it. Returns what to write, and the head once that is committed. */
+  seal(): { changes: Changes; head: Head } {
+    const puts: StoredRow[] = [];
+    const deletes: RowId[] = [];
+    for (const [slot, { table, key, row }] of this.#writes) {
+      if (row !== undefined) puts.push({ table: table.name, key, value: JSON.stringify(row), ...table.index(row) });
+      else if (!this.#stored.isAbsent(slot)) deletes.push({ table: table.name, key });
+    }
+    if (this.#entries.length === 0) return { changes: { entries: [], puts, deletes }, head: this.#head };
+
+    const { signer } = this.#head;
+    const tree = this.#head.tree.copy();
+    const entries = this.#entries.map(
+      (row): EntryRow => Object.assign(row, { hashes: Buffer.concat(tree.append(leafHash(row.entry))) }),
+    );
+    const checkpoint = signCheckpoint({ size: tree.size, root: tree.root() }, signer);
+    return { changes: { entries, checkpoint, puts, deletes }, head: { checkpoint, tree, signer } };
+  }
+}

@@ -1,0 +1,119 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { messageOf, SallyportError } from "../model/errors.js";
+import type { RowId, Store } from "../store/store.js";
+import type { WorkingTables } from "../store/tables.js";
+import { Batch, type Step } from "./batch.js";
+import { Follower } from "./follower.js";
+import { type Head, trustedHead } from "./head.js";
+import type { KeySource } from "./key-source.js";
+import { RowCache } from "./row-cache.js";
+
+const BATCH_SIZE = 256;
+const QUEUE_LIMIT = 20_000;
+
+export interface WriteOptions {
+  /** Rows that the command will read, so that a whole batch fetches them in one round trip. */
+  reads?: readonly RowId[];
+  /** Accepted even when the queue is full: it records something that has already happened. */
+  owed?: boolean;
+}
+
+interface Queued extends WriteOptions {
+  command(step: Step): Promise<unknown>;
+  resolve(result: unknown): void;
+  reject(error: unknown): void;
+}
+
+/** The one way to write. Commands queue; each batch locks the head, applies them in order, signs and commits. */
+export class AuditLog implements WorkingTables {
+  readonly store: Store;
+  readonly keys: KeySource;
+  readonly follower: Follower;
+  #queue: Queued[] = [];
+  #draining: Promise<void> | undefined;
+  #head: Head | undefined;
+  #closed = false;
+
+  constructor(store: Store, keys: KeySource) {
+    this.store = store;
+    this.keys = keys;
+    this.follower = new Follower(store);
+  }
+
+  /** Commands that are waiting for their batch. */
+  get queued(): number {
+    return this.#queue.length;
+  }
+
+  async read(): Promise<RowCache> {
+    return new RowCache(this.store, await this.store.now());
+  }
+
+  /** Resolves once the command's changes are on disk under a signed checkpoint. */
+  write<Result>(command: (step: Step) => Promise<Result>, options: WriteOptions = {}): Promise<Result> {
+    if (this.#closed) return Promise.reject(new SallyportError("STORE_UNAVAILABLE", "The gateway is closed."));
+    if (this.#queue.length >= QUEUE_LIMIT && !options.owed) {
+      return Promise.reject(new SallyportError("OVERLOADED", "The audit log's queue is full."));
+    }
+    return new Promise((resolve, reject) => {
+      this.#queue.push({ command, reads: options.reads, resolve: resolve as Queued["resolve"], reject });
+      this.#draining ??= this.#drain();
+    });
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    await this.#draining;
+    this.follower.close();
+    await this.store.close();
+  }
+
+  async #drain(): Promise<void> {
+    while (this.#queue.length > 0) {
+      // Lets calls that arrive together share one commit, and keeps I/O moving between batches.
+      await nextTurn();
+      const commands = this.#queue.splice(0, BATCH_SIZE);
+      try {
+        await this.#commit(commands);
+      } catch (cause) {
+        // Those behind would only wait their turn to meet the same fault.
+        const error = unwritable(cause);
+        for (const { reject } of [...commands, ...this.#queue.splice(0)]) reject(error);
+      }
+    }
+    this.#draining = undefined;
+  }
+
+  async #commit(commands: readonly Queued[]): Promise<void> {
+    let announce = (): void => {};
+    await this.store.commit(async (locked) => {
+      const before = await trustedHead(locked, this.#head, this.keys);
+      this.#head = before;
+      const batch = new Batch(locked, before);
+      await batch.preload(commands.flatMap(({ reads }) => reads ?? []));
+      const answers: (() => void)[] = [];
+      for (const { command, resolve, reject } of commands) {
+        try {
+          const result = await batch.apply(command);
+          answers.push(() => resolve(result));
+        } catch (error) {
+          answers.push(() => reject(error));
+        }
+      }
+      const { changes, head } = batch.seal();
+      announce = () => {
+        this.#head = head;
+        for (const answer of answers) answer();
+        for (const effect of batch.effects) effect();
+        if (head !== before) this.follower.poke();
+      };
+      return changes;
+    });
+    announce();
+  }
+}
+
+function unwritable(cause: unknown): SallyportError {
+  if (cause instanceof SallyportError) return cause;
+  return new SallyportError("STORE_UNAVAILABLE", `The audit log cannot be written: ${messageOf(cause)}.`, { cause });
+}

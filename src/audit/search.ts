@@ -1,0 +1,86 @@
+import { findAt, parseArgumentPath } from "../model/argument-path.js";
+import { SallyportError } from "../model/errors.js";
+import type { AuditRecord } from "../model/event.js";
+import type { Json } from "../model/json.js";
+import { quote } from "../model/text.js";
+import type { EntryQuery, StoreReader } from "../store/store.js";
+import { recordOf } from "./entry.js";
+
+const DEFAULT_LIMIT = 100;
+const MOST_RECORDS = 1000;
+
+/** Every condition given must hold. */
+export interface AuditFilter {
+  /** From this time, inclusive. */
+  since?: string | Date;
+  until?: string | Date;
+  agent?: string;
+  tenant?: string;
+  user?: string;
+  sessionId?: string;
+  tool?: string;
+  status?: string;
+  code?: string;
+  type?: string;
+  traceId?: string;
+  callId?: string;
+  /** An argument with this value, at `path` or anywhere. Numbers match their text. */
+  argument?: { path?: string; value: string | number | boolean };
+  /** Only these tenants; an empty list means records of no tenant. */
+  tenants?: readonly string[] | "any";
+  /** For the next page: the `seq` of the last record of this one. */
+  before?: number;
+  /** 100 by default, and at most 1,000. */
+  limit?: number;
+}
+
+function timeOf(time: string | Date | undefined): number | undefined {
+  if (time === undefined) return undefined;
+  const milliseconds = new Date(time).getTime();
+  if (Number.isNaN(milliseconds)) {
+    throw new SallyportError("INVALID_REQUEST", `${quote(String(time))} is not a time such as 2026-01-31T09:00:00Z.`);
+  }
+  return milliseconds;
+}
+
+function holds(value: Json, wanted: string): boolean {
+  if (typeof value !== "object" || value === null) return String(value) === wanted;
+  return Object.values(value).some((inner) => holds(inner, wanted));
+}
+
+function argumentTest({ path, value }: NonNullable<AuditFilter["argument"]>): (record: AuditRecord) => boolean {
+  const steps = path === undefined ? [] : parseArgumentPath(path);
+  if (!steps) throw new SallyportError("INVALID_REQUEST", `${quote(path ?? "")} is not an argument's name or path.`);
+  return ({ payload }) =>
+    payload?.arguments !== undefined &&
+    findAt(payload.arguments, steps).some((found) => !found.expected && holds(found.value, String(value)));
+}
+
+/** Matching records, newest first. */
+export async function searchLog(store: StoreReader, filter: AuditFilter): Promise<AuditRecord[]> {
+  const { agent, tenant, user, tool, status, code, type, traceId, callId, argument } = filter;
+  const limit = filter.limit ?? DEFAULT_LIMIT;
+  if (!Number.isInteger(limit) || limit < 1 || limit > MOST_RECORDS) {
+    throw new SallyportError("INVALID_REQUEST", `The limit must be a whole number from 1 to ${MOST_RECORDS}.`);
+  }
+  const query: EntryQuery = {
+    ...{ agent, tenant, user, tool, status, code, type, traceId, callId, limit },
+    session: filter.sessionId,
+    since: timeOf(filter.since),
+    until: timeOf(filter.until),
+    tenants: filter.tenants === "any" ? undefined : filter.tenants,
+    // The database narrows by the value's text; `matches` then makes sure that it is an argument.
+    payloadContains: argument && JSON.stringify(String(argument.value)).slice(1, -1),
+    beforeSeq: filter.before,
+    newestFirst: true,
+  };
+  const matches = argument ? argumentTest(argument) : (): boolean => true;
+
+  const found: AuditRecord[] = [];
+  for (;;) {
+    const rows = await store.entries(query);
+    found.push(...rows.map(recordOf).filter(matches));
+    if (found.length >= limit || rows.length < limit) return found.slice(0, limit);
+    query.beforeSeq = rows.at(-1)?.seq;
+  }
+}

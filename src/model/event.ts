@@ -1,0 +1,68 @@
+import type { JsonObject } from "./json.js";
+import type { ErrorCode, Status } from "./outcome.js";
+
+export type EventType =
+  | "log.created"
+  | "policy.loaded"
+  | "policy.rejected"
+  | "call.refused"
+  | "call.joined"
+  | "call.started"
+  | "call.finished"
+  | "call.cancelled"
+  | "call.abandoned"
+  | "call.reviewed"
+  | "approval.requested"
+  | "approval.voted"
+  | "approval.edited"
+  | "approval.granted"
+  | "approval.rejected"
+  | "approval.expired"
+  | "standing.created"
+  | "standing.ended"
+  | "grant.created"
+  | "grant.ended"
+  | "session.ended"
+  | "tool.suspended"
+  | "tool.restored";
+
+/** The part of an event that is kept for ever, so it holds no free text and nothing about the user. */
+export interface EventFields {
+  type: EventType;
+  traceId?: string;
+  callId?: string;
+  /** Only an agent that the policy names; anything else that was claimed goes in the payload. So too for `tool`. */
+  agent?: string;
+  roles?: readonly string[];
+  tenant?: string;
+  tool?: string;
+  status?: Status;
+  code?: ErrorCode;
+  rules?: readonly string[];
+  approver?: string;
+  durationMs?: number;
+  /** Digest of the policy in force. */
+  policy?: string;
+  /** In `log.created`: the log's name and its verifier key. */
+  origin?: string;
+  key?: string;
+}
+
+/** The part that can be erased. It must be JSON, and already masked. */
+export interface Payload {
+  user?: string;
+  sessionId?: string;
+  [detail: string]: unknown;
+}
+
+export interface AuditEvent extends EventFields {
+  payload: Payload;
+}
+
+/** An event as the log holds it. */
+export interface AuditRecord extends EventFields {
+  seq: number;
+  time: string;
+  /** Absent once erased. */
+  payload?: JsonObject;
+}

@@ -1,0 +1,21 @@
+import { hash, randomUUID } from "node:crypto";
+
+/** A UUID of version 7. Ids made in order sort in order, which keeps the store's indexes cheap to extend. */
+export function newId(): string {
+  const time = Date.now().toString(16).padStart(12, "0");
+  return `${time.slice(0, 8)}-${time.slice(8)}-7${randomUUID().slice(15)}`;
+}
+
+/** 32 hex digits, which is also a valid W3C trace id. */
+export function newTraceId(): string {
+  return newId().replaceAll("-", "");
+}
+
+export function sha256Hex(text: string): string {
+  return hash("sha256", text);
+}
+
+/** A short, fixed-length row key for a combination of names. */
+export function keyOf(...parts: (string | undefined)[]): string {
+  return hash("sha256", JSON.stringify(parts), "base64url").slice(0, 32);
+}

@@ -1,0 +1,150 @@
+import pg from "pg";
+import { sha256Hex } from "../model/ids.js";
+import { migrationsFrom, SCHEMA_VERSION } from "./migrations.js";
+import { listenForChanges } from "./postgres-listener.js";
+import { ENTRY_COLUMNS, ENTRY_FIELDS, sharedReads, UPSERT_ROW } from "./queries.js";
+import { type Changes, LOCK_TIMEOUT_MS, type Store, type StoreReader } from "./store.js";
+
+const CHANNEL = "sallyport_log";
+const MIGRATION_LOCK = 0x53616c6c;
+const QUERY_TIMEOUT_MS = 30_000;
+const NOW = "(extract(epoch FROM clock_timestamp()) * 1000)::bigint AS now";
+
+// The idle limit frees the head when a replica freezes while holding it. The clock is read once the lock is held.
+const LOCK_HEAD = `
+  BEGIN ISOLATION LEVEL READ COMMITTED;
+  SET LOCAL lock_timeout = ${LOCK_TIMEOUT_MS};
+  SET LOCAL idle_in_transaction_session_timeout = ${2 * LOCK_TIMEOUT_MS};
+  SELECT checkpoint FROM log_head WHERE id = 1 FOR UPDATE;
+  SELECT ${NOW},
+    CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END`;
+
+const COLUMN_TYPES: Partial<Record<string, string>> = { seq: "bigint", time: "bigint", hashes: "bytea" };
+
+// One statement for the whole batch, so that it costs one round trip.
+const WRITE = `
+  WITH put AS (
+    INSERT INTO working_rows (kind, key, due_at, shelf, session, value)
+    SELECT * FROM unnest($2::text[], $3::text[], $4::bigint[], $5::text[], $6::text[], $7::text[]) ${UPSERT_ROW}
+  ), deleted AS (
+    DELETE FROM working_rows USING unnest($8::text[], $9::text[]) AS gone (kind, key)
+    WHERE working_rows.kind = gone.kind COLLATE "C" AND working_rows.key = gone.key COLLATE "C"
+  ), appended AS (
+    INSERT INTO log_entries (${Object.values(ENTRY_COLUMNS)})
+    SELECT * FROM unnest(${ENTRY_FIELDS.map((field, index) => `$${index + 10}::${COLUMN_TYPES[field] ?? "text"}[]`)})
+  )
+  UPDATE log_head SET checkpoint = $1 WHERE id = 1 AND $1::text IS NOT NULL RETURNING pg_notify('${CHANNEL}', '')`;
+
+const ROWS = `
+  SELECT (SELECT value FROM working_rows WHERE kind = wanted.kind COLLATE "C" AND key = wanted.key COLLATE "C")
+  FROM unnest($1::text[], $2::text[]) WITH ORDINALITY AS wanted (kind, key, position) ORDER BY position`;
+
+const types: pg.CustomTypesConfig = {
+  getTypeParser: ((id: number, format?: "text") =>
+    id === pg.types.builtins.INT8 ? Number : pg.types.getTypeParser(id, format)) as typeof pg.types.getTypeParser,
+};
+
+/** Opens a PostgreSQL store, which any number of replicas may share. */
+export async function openPostgres(url: string): Promise<Store> {
+  const settings: pg.PoolConfig = {
+    connectionString: url,
+    application_name: "sallyport",
+    connectionTimeoutMillis: LOCK_TIMEOUT_MS,
+    query_timeout: QUERY_TIMEOUT_MS,
+    keepAlive: true,
+    allowExitOnIdle: true,
+    types,
+  };
+  // The writer has a pool of its own, so that slow searches cannot keep calls from being recorded.
+  const [readers, writer] = [openPool({ ...settings, max: 4 }), openPool({ ...settings, max: 1 })];
+  const closePools = async (): Promise<void> => void (await Promise.all([readers.end(), writer.end()]));
+  try {
+    await withClient(writer, migrate);
+  } catch (error) {
+    await closePools();
+    throw error;
+  }
+
+  return {
+    ...readerOn(readers),
+    now: async () => (await readers.query(`SELECT ${NOW}`)).rows[0].now,
+
+    commit: (prepare) =>
+      withClient(writer, async (client) => {
+        const results = (await client.query(LOCK_HEAD)) as unknown as pg.QueryResult[];
+        const [head, clock] = results.slice(-2).map((result) => result.rows[0]);
+        if (!head) throw new Error("the log's head row is missing");
+        const changes = await prepare({ ...readerOn(client), checkpoint: head.checkpoint, now: clock.now });
+        if (changes.entries.length + changes.puts.length + changes.deletes.length > 0) {
+          await client.query({ name: "write", text: WRITE, values: writeParameters(changes) });
+        }
+        // After a failed statement PostgreSQL answers COMMIT with a rollback, and no error.
+        if ((await client.query("COMMIT")).command !== "COMMIT") throw new Error("the transaction was rolled back");
+      }),
+
+    watch: (listener) => listenForChanges(settings, CHANNEL, listener),
+    close: closePools,
+  };
+}
+
+function openPool(settings: pg.PoolConfig): pg.Pool {
+  // A lost connection also fails the query that needs it, which is where it is reported.
+  const ignore = (): void => {};
+  return new pg.Pool(settings).on("error", ignore).on("connect", (client) => client.on("error", ignore));
+}
+
+async function withClient(pool: pg.Pool, work: (client: pg.PoolClient) => Promise<void>): Promise<void> {
+  const client = await pool.connect();
+  try {
+    await work(client);
+    client.release();
+  } catch (error) {
+    // Dropping the connection rolls back, whatever state it is in.
+    client.release(true);
+    throw error;
+  }
+}
+
+async function migrate(client: pg.PoolClient): Promise<void> {
+  await client.query(`BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(${MIGRATION_LOCK})`);
+  const [{ found }] = (await client.query("SELECT to_regclass('sallyport_schema') AS found")).rows;
+  if (!found) {
+    await client.query(
+      "CREATE TABLE sallyport_schema (version INTEGER NOT NULL); INSERT INTO sallyport_schema VALUES (0)",
+    );
+  }
+  const [{ version }] = (await client.query("SELECT version FROM sallyport_schema")).rows;
+  for (const migration of migrationsFrom(version, "postgres")) await client.query(migration);
+  if (version < SCHEMA_VERSION) await client.query("UPDATE sallyport_schema SET version = $1", [SCHEMA_VERSION]);
+  await client.query("COMMIT");
+}
+
+function readerOn(connection: pg.Pool | pg.PoolClient): StoreReader {
+  const prepared = async (text: string, values: unknown[]): Promise<pg.QueryResultRow[]> =>
+    (await connection.query({ name: sha256Hex(text).slice(0, 16), text, values })).rows;
+  return {
+    ...sharedReads(async (sql, parameters) => {
+      let position = 0;
+      const numbered = sql.replaceAll("?", () => `$${++position}`);
+      return (await connection.query(numbered, parameters)).rows;
+    }, "postgres"),
+    async rows(ids) {
+      const found = await prepared(ROWS, [ids.map((id) => id.table), ids.map((id) => id.key)]);
+      return found.map((row) => row.value ?? undefined);
+    },
+    async hashes(seqs) {
+      const found = await prepared("SELECT seq, hashes FROM log_entries WHERE seq = ANY ($1::bigint[])", [seqs]);
+      return new Map(found.map((row) => [row.seq, row.hashes]));
+    },
+  };
+}
+
+function writeParameters({ entries, checkpoint, puts, deletes }: Changes): unknown[] {
+  return [
+    checkpoint ?? null,
+    ...(["table", "key", "dueAt", "shelf", "session", "value"] as const).map((field) => puts.map((row) => row[field])),
+    deletes.map((row) => row.table),
+    deletes.map((row) => row.key),
+    ...ENTRY_FIELDS.map((field) => entries.map((row) => row[field])),
+  ];
+}

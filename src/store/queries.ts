@@ -1,0 +1,129 @@
+import { SallyportError } from "../model/errors.js";
+import type { Dialect } from "./migrations.js";
+import type { EntryHeader, EntryQuery, EntryRow, LogExtent, RowId, StoredRow, StoreReader } from "./store.js";
+
+export type Parameter = string | number;
+
+/** Runs one query written with `?` for its parameters. */
+export type Select = <Row>(sql: string, parameters: Parameter[]) => Promise<Row[]>;
+
+/** The column of `log_entries` for each field of a row. */
+export const ENTRY_COLUMNS = {
+  seq: "seq",
+  time: "time",
+  type: "type",
+  traceId: "trace_id",
+  callId: "call_id",
+  agent: "agent",
+  tenant: "tenant",
+  tool: "tool",
+  status: "status",
+  code: "code",
+  user: "user_id",
+  session: "session_id",
+  hashes: "hashes",
+  entry: "entry",
+  payload: "payload",
+} as const satisfies Record<keyof EntryRow, string>;
+
+export const ENTRY_FIELDS = Object.keys(ENTRY_COLUMNS) as (keyof EntryRow)[];
+
+const EQUALITIES = [
+  "type",
+  "traceId",
+  "callId",
+  "agent",
+  "tenant",
+  "tool",
+  "status",
+  "code",
+  "user",
+  "session",
+] as const;
+
+function selection(fields: readonly (keyof EntryRow)[]): string {
+  return fields.map((field) => `${ENTRY_COLUMNS[field]} AS "${field}"`).join(", ");
+}
+
+type Condition = [sql: string, value: Parameter | readonly Parameter[] | undefined];
+
+/** Joins the conditions that have a value. */
+function where(conditions: Condition[]): { sql: string; parameters: Parameter[] } {
+  const used = conditions.filter(([, value]) => value !== undefined);
+  const parameters = used.flatMap(([, value]) => value ?? []);
+  // The SQLite driver would silently cut the value there, and so match something else.
+  if (parameters.some((value) => typeof value === "string" && value.includes("\0"))) {
+    throw new SallyportError("INVALID_REQUEST", "A search value cannot contain the NUL character.");
+  }
+  return { sql: used.length > 0 ? `WHERE ${used.map(([sql]) => sql).join(" AND ")}` : "", parameters };
+}
+
+function entryConditions(query: EntryQuery, dialect: Dialect): Condition[] {
+  const { tenants } = query;
+  return [
+    ...EQUALITIES.map((field): Condition => [`${ENTRY_COLUMNS[field]} = ?`, query[field]]),
+    ["seq >= ?", query.fromSeq],
+    ["seq < ?", query.beforeSeq],
+    ["time >= ?", query.since],
+    ["time < ?", query.until],
+    [tenants?.length ? `tenant IN (${tenants.map(() => "?").join(", ")})` : "tenant IS NULL", tenants],
+    [`${dialect === "sqlite" ? "instr" : "strpos"}(payload, ?) > 0`, query.payloadContains],
+  ];
+}
+
+/** The reads that both databases answer with the same SQL. */
+export function sharedReads(select: Select, dialect: Dialect): Omit<StoreReader, "rows" | "hashes"> {
+  return {
+    async extent() {
+      const [extent] = await select<LogExtent>(
+        `SELECT (SELECT checkpoint FROM log_head WHERE id = 1) AS checkpoint,
+                (SELECT min(seq) FROM log_entries) AS "firstSeq", (SELECT max(seq) FROM log_entries) AS "lastSeq"`,
+        [],
+      );
+      return extent as LogExtent;
+    },
+
+    async entries(query) {
+      const { sql, parameters } = where(entryConditions(query, dialect));
+      const order = query.newestFirst ? "DESC" : "ASC";
+      return select<EntryRow>(
+        `SELECT ${selection(ENTRY_FIELDS)} FROM log_entries ${sql} ORDER BY seq ${order} LIMIT ?`,
+        [...parameters, query.limit],
+      );
+    },
+
+    headers(fromSeq, limit) {
+      const fields = selection(["seq", "type", "callId", "agent", "tenant"]);
+      return select<EntryHeader>(`SELECT ${fields} FROM log_entries WHERE seq >= ? ORDER BY seq LIMIT ?`, [
+        fromSeq,
+        limit,
+      ]);
+    },
+
+    async listRows(table, query) {
+      const { sql, parameters } = where([
+        ["kind = ?", table],
+        ["shelf = ?", query.shelf],
+        ["session = ?", query.session],
+        ["key > ?", query.after],
+      ]);
+      // Left to itself, SQLite walks the whole table in key order instead.
+      const index = query.session !== undefined ? "session" : query.shelf !== undefined ? "shelf" : undefined;
+      const hint = dialect === "sqlite" && index ? `INDEXED BY working_rows_by_${index}` : "";
+      return select<StoredRow>(
+        `SELECT kind AS "table", key, value FROM working_rows ${hint} ${sql} ORDER BY key LIMIT ?`,
+        [...parameters, query.limit],
+      );
+    },
+
+    dueRows(now, limit) {
+      return select<RowId>(`SELECT kind AS "table", key FROM working_rows WHERE due_at <= ? ORDER BY due_at LIMIT ?`, [
+        now,
+        limit,
+      ]);
+    },
+  };
+}
+
+export const UPSERT_ROW = `ON CONFLICT (kind, key) DO UPDATE
+  SET due_at = excluded.due_at, shelf = excluded.shelf, session = excluded.session, value = excluded.value`;

@@ -1,0 +1,125 @@
+import { statSync, writeFileSync } from "node:fs";
+import { dirname } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { DatabaseSync, type DatabaseSyncInstance, type StatementSyncInstance } from "@photostructure/sqlite";
+import { migrationsFrom, SCHEMA_VERSION } from "./migrations.js";
+import { makePrivateFolder } from "./private-folder.js";
+import { ENTRY_COLUMNS, ENTRY_FIELDS, type Parameter, sharedReads, UPSERT_ROW } from "./queries.js";
+import { type Changes, LOCK_TIMEOUT_MS, type Store, type StoreReader } from "./store.js";
+
+const POLL_MS = 20;
+const INSERT_ENTRY = `INSERT INTO log_entries (${Object.values(ENTRY_COLUMNS)}) VALUES (${ENTRY_FIELDS.map(() => "?")})`;
+const PUT_ROW = `INSERT INTO working_rows (kind, key, due_at, shelf, session, value) VALUES (?, ?, ?, ?, ?, ?) ${UPSERT_ROW}`;
+
+/** Opens the SQLite file at `path`, or `:memory:`. Any number of processes on one machine may share a file. */
+export async function openSqlite(path: string): Promise<Store> {
+  const isFile = path !== ":memory:";
+  if (isFile) createForOwner(path);
+  // The driver waits by blocking the thread, so it waits briefly and `whenUnlocked` does the rest.
+  const database = new DatabaseSync(path, { timeout: 5 });
+  try {
+    await prepareSchema(database);
+  } catch (error) {
+    database.close();
+    throw error;
+  }
+  const inode = isFile ? statSync(path).ino : undefined;
+
+  const statements = new Map<string, StatementSyncInstance>();
+  function statement(sql: string): StatementSyncInstance {
+    if (!statements.has(sql)) statements.set(sql, database.prepare(sql));
+    return statements.get(sql) as StatementSyncInstance;
+  }
+
+  const reader: StoreReader = {
+    ...sharedReads(async (sql: string, parameters: Parameter[]) => statement(sql).all(...parameters), "sqlite"),
+    async rows(ids) {
+      const select = statement("SELECT value FROM working_rows WHERE kind = ? AND key = ?");
+      return ids.map(({ table, key }) => select.all(table, key)[0]?.value);
+    },
+    async hashes(seqs) {
+      const select = statement("SELECT seq, hashes FROM log_entries WHERE seq = ?");
+      return new Map(seqs.flatMap((seq) => select.all(seq)).map((row) => [row.seq, row.hashes]));
+    },
+  };
+
+  function write({ entries, checkpoint, puts, deletes }: Changes): void {
+    for (const row of entries) statement(INSERT_ENTRY).run(...ENTRY_FIELDS.map((field) => row[field]));
+    for (const { table, key, dueAt, shelf, session, value } of puts) {
+      statement(PUT_ROW).run(table, key, dueAt ?? null, shelf ?? null, session ?? null, value);
+    }
+    for (const { table, key } of deletes)
+      statement("DELETE FROM working_rows WHERE kind = ? AND key = ?").run(table, key);
+    if (checkpoint !== undefined) statement("UPDATE log_head SET checkpoint = ? WHERE id = 1").run(checkpoint);
+  }
+
+  return {
+    ...reader,
+    now: async () => Date.now(),
+
+    async commit(prepare) {
+      // SQLite would go on writing to a file that nobody can find any more.
+      if (isFile && statSync(path, { throwIfNoEntry: false })?.ino !== inode) {
+        throw new Error(`${path} was removed or replaced while it was open`);
+      }
+      await whenUnlocked(() => database.exec("BEGIN IMMEDIATE"));
+      try {
+        const [head] = statement("SELECT checkpoint FROM log_head WHERE id = 1").all();
+        if (!head) throw new Error("the log's head row is missing");
+        write(await prepare({ ...reader, checkpoint: head.checkpoint, now: Date.now() }));
+        database.exec("COMMIT");
+      } catch (error) {
+        // A statement that failed keeps its error until it is reset, which the driver does not always do.
+        statements.clear();
+        if (database.isTransaction) database.exec("ROLLBACK");
+        throw error;
+      }
+    },
+
+    watch(listener) {
+      const timer = setInterval(listener, POLL_MS).unref();
+      return () => clearInterval(timer);
+    },
+
+    async close() {
+      if (database.isOpen) database.close();
+    },
+  };
+}
+
+function createForOwner(path: string): void {
+  makePrivateFolder(dirname(path));
+  try {
+    // Only a new file may be opened here: closing a descriptor drops this process's locks on an existing one.
+    writeFileSync(path, "", { flag: "wx", mode: 0o600 });
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== "EEXIST") throw error;
+  }
+}
+
+async function prepareSchema(database: DatabaseSyncInstance): Promise<void> {
+  const pending = (): string[] =>
+    migrationsFrom(database.prepare("PRAGMA user_version").all()[0].user_version, "sqlite");
+  const isCurrent = (await whenUnlocked(pending)).length === 0;
+  await whenUnlocked(() =>
+    database.exec("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON"),
+  );
+  if (isCurrent) return;
+  await whenUnlocked(() => database.exec("BEGIN IMMEDIATE"));
+  // Read again under the lock: another process may have migrated meanwhile.
+  for (const migration of pending()) database.exec(migration);
+  database.exec(`PRAGMA user_version = ${SCHEMA_VERSION}; COMMIT`);
+}
+
+async function whenUnlocked<Result>(attempt: () => Result): Promise<Result> {
+  const started = performance.now();
+  for (;;) {
+    try {
+      return attempt();
+    } catch (error) {
+      const isBusy = error instanceof Error && error.message.includes("database is locked");
+      if (!isBusy || performance.now() - started > LOCK_TIMEOUT_MS) throw error;
+    }
+    await sleep(1);
+  }
+}

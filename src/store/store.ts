@@ -1,0 +1,93 @@
+import type { RowIndex, RowQuery } from "./tables.js";
+
+/** Copies of an entry's fields that queries filter on. `user` and `session` come from the payload. */
+export interface EntryColumns {
+  time: number;
+  type: string;
+  traceId: string | null;
+  callId: string | null;
+  agent: string | null;
+  tenant: string | null;
+  tool: string | null;
+  status: string | null;
+  code: string | null;
+  user: string | null;
+  session: string | null;
+}
+
+export interface EntryRow extends EntryColumns {
+  seq: number;
+  entry: string;
+  payload: string | null;
+  /** The leaf's hash, then the hash of each complete subtree that ends at this leaf. */
+  hashes: Uint8Array;
+}
+
+/** Enough of an entry to tell who should wake up. */
+export type EntryHeader = Pick<EntryRow, "seq" | "type" | "callId" | "agent" | "tenant">;
+
+export interface EntryQuery extends Partial<Record<Exclude<keyof EntryColumns, "time">, string>> {
+  /** `fromSeq` and `since` are inclusive; `beforeSeq` and `until` are not. */
+  fromSeq?: number;
+  beforeSeq?: number;
+  since?: number;
+  until?: number;
+  /** Only these tenants; an empty list means entries with no tenant. */
+  tenants?: readonly string[];
+  payloadContains?: string;
+  newestFirst?: boolean;
+  limit: number;
+}
+
+/** The head and the extent of the log, read at one instant. */
+export interface LogExtent {
+  checkpoint: string | null;
+  firstSeq: number | null;
+  lastSeq: number | null;
+}
+
+export interface RowId {
+  table: string;
+  key: string;
+}
+
+export interface StoredRow extends RowId, RowIndex {
+  value: string;
+}
+
+export interface StoreReader {
+  extent(): Promise<LogExtent>;
+  entries(query: EntryQuery): Promise<EntryRow[]>;
+  headers(fromSeq: number, limit: number): Promise<EntryHeader[]>;
+  hashes(seqs: readonly number[]): Promise<Map<number, Uint8Array>>;
+  /** The stored value for each id, in order. */
+  rows(ids: readonly RowId[]): Promise<(string | undefined)[]>;
+  listRows(table: string, query: RowQuery): Promise<StoredRow[]>;
+  dueRows(now: number, limit: number): Promise<RowId[]>;
+}
+
+export interface Changes {
+  entries: readonly EntryRow[];
+  /** Present whenever there are entries. */
+  checkpoint?: string;
+  puts: readonly StoredRow[];
+  deletes: readonly RowId[];
+}
+
+/** The store with its head locked. */
+export interface LockedStore extends StoreReader {
+  readonly checkpoint: string | null;
+  readonly now: number;
+}
+
+export interface Store extends StoreReader {
+  now(): Promise<number>;
+  /** Locks the head, runs `prepare`, then writes what it returns and commits durably. One at a time. */
+  commit(prepare: (locked: LockedStore) => Promise<Changes>): Promise<void>;
+  /** Calls `listener` soon after another process may have added entries. Returns the way to stop. */
+  watch(listener: () => void): () => void;
+  close(): Promise<void>;
+}
+
+/** How long a batch waits for the head's lock before its calls are refused. */
+export const LOCK_TIMEOUT_MS = 5000;
