@@ -1,0 +1,67 @@
+import { init, parse } from "@guanmingchiu/sqlparser-ts";
+import { readIntrospection } from "./introspection.js";
+import {
+  notARead,
+  notOneStatement,
+  type Reader,
+  Refusal,
+  ROW_LOCK,
+  SELECT_INTO,
+  unparsable,
+  words,
+} from "./reading.js";
+import { respell } from "./respell.js";
+import { readTree } from "./statement-tree.js";
+import { type Token, type TokenDialect, tokenize } from "./tokens.js";
+
+const OPENERS = words("SELECT WITH VALUES TABLE ( EXPLAIN DESCRIBE DESC SHOW PRAGMA");
+
+/** Reads MySQL or SQLite. */
+export async function loadStatementReader(dialect: TokenDialect): Promise<Reader> {
+  await init();
+  return (sql) => {
+    const tokens = onlyStatement(tokenize(sql, dialect));
+    refuseReservedWords(tokens, dialect);
+    const reading = readIntrospection(tokens, dialect) ?? readTree(parseTokens(tokens, dialect), dialect);
+    if (tokens.some(({ text }) => text.startsWith("@@"))) reading.survey = "a system variable";
+    return reading;
+  };
+}
+
+function onlyStatement(tokens: Token[]): Token[] {
+  const starts = tokens.filter((token, index) => token.key !== ";" && (index === 0 || tokens[index - 1]?.key === ";"));
+  const [first] = starts;
+  if (!first || starts.length > 1) throw notOneStatement(starts.length);
+  if (first.kind === "word" && !OPENERS.has(first.key ?? "")) throw notARead(first.text);
+  return tokens.filter(({ key }) => key !== ";");
+}
+
+/** The parser takes a reserved word for a name where it knows no better, so these never reach it. */
+function refuseReservedWords(tokens: readonly Token[], dialect: TokenDialect): void {
+  tokens.forEach(({ key, text }, index) => {
+    const before = tokens[index - 1]?.key;
+    const after = tokens[index + 1]?.key;
+    if (key === "FOR" && (after === "UPDATE" || after === "SHARE")) throw new Refusal(ROW_LOCK);
+    if (key === "UPDATE" || key === "DELETE" || (key === "INSERT" && after !== "(")) throw notARead(key);
+    if (key === "INTO") throw before === "REPLACE" ? notARead(before) : new Refusal(SELECT_INTO);
+    if (key === ":=") throw new Refusal("assigns to a variable with :=");
+    if (dialect !== "mysql") return;
+    if (key === "LOCK") throw new Refusal(ROW_LOCK);
+    if (key === "PROCEDURE" && tokens[0]?.key !== "SHOW") throw notARead(key);
+    const isNextValue = key === "VALUE" && before === "NEXT" && after === "FOR";
+    if (isNextValue || (before === "." && /^\W?nextval\W?$/i.test(text))) throw new Refusal("advances a sequence");
+  });
+}
+
+function parseTokens(tokens: readonly Token[], dialect: TokenDialect): unknown {
+  let statements: unknown[];
+  try {
+    statements = parse(respell(tokens, dialect), dialect);
+  } catch (error) {
+    // Any other error is a trap, after which the parser must be replaced. Positions refer to the respelt text.
+    const detail = /^sql parser error: (.*?)(?: at Line: \d+, Column: \d+)?$/s.exec((error as Error).message)?.[1];
+    throw detail === undefined ? error : unparsable(detail);
+  }
+  if (statements.length !== 1) throw notOneStatement(statements.length);
+  return statements[0];
+}
