@@ -1,0 +1,81 @@
+import { didYouMean, listOf, quote } from "../../model/text.js";
+import { constant, type Frame, requireKind, type Scope, type Term, wrongKind } from "./term.js";
+import { Fault, fieldOf, type Kind, kindOf, type Value, type ValueMap } from "./values.js";
+
+const VARIABLES: readonly (keyof Scope)[] = ["args", "facts", "principal", "tool", "session", "now"];
+
+const FIELDS: ReadonlyMap<unknown, Record<string, Kind>> = new Map<string, Record<string, Kind>>([
+  ["principal", { agent: "string", tenant: "string", user: "string", roles: "list" }],
+  ["tool", { name: "string", risk_level: "string", read_only: "boolean", labels: "list" }],
+  ["session", { id: "string", type: "string", labels: "list" }],
+]);
+
+/** What `type(x)` is compared with. */
+const TYPE_NAMES: ReadonlyMap<string, Kind> = new Map([
+  ["bool", "boolean"],
+  ["number", "number"],
+  ["int", "number"],
+  ["double", "number"],
+  ["string", "string"],
+  ["list", "list"],
+  ["map", "map"],
+  ["null_type", "null"],
+]);
+
+export function variable(name: string, locals: readonly string[]): Term {
+  const known = VARIABLES.find((candidate) => candidate === name);
+  if (known) {
+    const kind = known === "now" ? "timestamp" : "map";
+    return { text: name, kind, path: [name], run: (frame) => frame.scope[known] as Value };
+  }
+  const type = TYPE_NAMES.get(name);
+  if (type) return constant(name, type);
+  const suggestion = didYouMean(name, [...VARIABLES, ...locals, "true", "false", "null"]);
+  const advice = ` An argument is written args.${name}, and text "${name}". The variables are ${listOf(VARIABLES)}.`;
+  throw new Error(`there is no variable ${quote(name)}.${suggestion || advice}`);
+}
+
+export interface Access extends Term {
+  /** Like `run`, but gives nothing where the field, or one on the way to it, is absent. */
+  peek(frame: Frame): Value | undefined;
+}
+
+/** `base.key` or `base[key]`. */
+export function access(text: string, base: Term | Access, key: Term): Access {
+  requireKind(key, "string", "number");
+  requireKind(base, ...(key.kind === "string" ? (["map"] as const) : (["list", "map"] as const)));
+  const step = typeof key.constant === "string" || typeof key.constant === "number" ? key.constant : undefined;
+  const look = (container: Value, frame: Frame): Value | undefined => {
+    const name = step ?? key.run(frame);
+    if (typeof name !== "string" && typeof name !== "number") {
+      throw new Fault(wrongKind(key.text, kindOf(name), ["string", "number"]));
+    }
+    const kind = kindOf(container);
+    if (kind === "map") return fieldOf(container as ValueMap, String(name));
+    if (kind === "list" && typeof name === "number") return (container as Value[])[name];
+    throw new Fault(wrongKind(base.text, kind, [typeof name === "number" ? "list" : "map"]));
+  };
+  return {
+    text,
+    kind: step === undefined ? "any" : kindOfField(base, String(step)),
+    path: base.path && step !== undefined ? [...base.path, step] : undefined,
+    run(frame: Frame): Value {
+      const value = look(base.run(frame), frame);
+      if (value === undefined) throw new Fault(`${text} is missing`);
+      return value;
+    },
+    peek(frame: Frame): Value | undefined {
+      const container = "peek" in base ? base.peek(frame) : base.run(frame);
+      return container === undefined || container === null ? undefined : look(container, frame);
+    },
+  };
+}
+
+/** Throws for a field that `principal`, `tool` or `session` never has. */
+export function kindOfField(base: Term, name: string): Kind {
+  const fields = base.path?.length === 1 ? FIELDS.get(base.path[0]) : undefined;
+  if (!fields) return "any";
+  if (Object.hasOwn(fields, name)) return fields[name] as Kind;
+  const names = Object.keys(fields);
+  throw new Error(`${base.text} has no field ${quote(name)}.${didYouMean(name, names) || ` It has ${listOf(names)}.`}`);
+}

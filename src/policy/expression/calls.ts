@@ -1,0 +1,58 @@
+import { compilePattern } from "../../guards/pattern.js";
+import { didYouMean, quote } from "../../model/text.js";
+import type { Access } from "./access.js";
+import { FUNCTIONS } from "./functions.js";
+import { LOOPS, loop } from "./macros.js";
+import { overload } from "./overload.js";
+import type { Syntax } from "./syntax.js";
+import { apply, type Compiler, constant, type Term } from "./term.js";
+import { CLOCK_FIELDS } from "./time.js";
+
+/** What other languages call these functions. */
+const OTHER_NAMES: ReadonlyMap<string, string> = new Map(
+  Object.entries({
+    len: "size",
+    length: "size",
+    includes: "contains",
+    any: "exists",
+    some: "exists",
+    every: "all",
+    toLowerCase: "lowerAscii",
+    toUpperCase: "upperAscii",
+    float: "double",
+  }),
+);
+
+/** A call; for `x.f(y)` the receiver comes first among `nodes`. */
+export function call(compiler: Compiler, text: string, name: string, nodes: Syntax[]): Term {
+  if (LOOPS.includes(name)) return loop(compiler, text, name, nodes);
+  if (name === "has") return has(compiler, text, nodes);
+  if (name === "matches") return matches(compiler, text, nodes);
+  const overloads = FUNCTIONS.get(name);
+  if (!overloads) {
+    const suggestion = didYouMean(OTHER_NAMES.get(name) ?? name, [...FUNCTIONS.keys(), ...LOOPS, "has", "matches"]);
+    throw new Error(`there is no function ${quote(name)}.${suggestion}`);
+  }
+  const operands = nodes.map((node) => compiler.term(node));
+  const zone = Object.hasOwn(CLOCK_FIELDS, name) ? operands[1] : undefined;
+  // Trying a written time zone now reports a misspelt one when the policy loads.
+  if (zone?.constant !== undefined) apply(text, overloads, [constant("now", new Date(0)), zone]);
+  return apply(text, overloads, operands);
+}
+
+function has(compiler: Compiler, text: string, [field, ...extra]: Syntax[]): Term {
+  if ((field?.op !== "." && field?.op !== "[]") || extra.length > 0) {
+    throw new Error(`${text} must name one field, as in has(args.note)`);
+  }
+  const { peek } = compiler.term(field) as Access;
+  return { text, kind: "boolean", run: (frame) => peek(frame) !== undefined };
+}
+
+function matches(compiler: Compiler, text: string, nodes: Syntax[]): Term {
+  const operands = nodes.map((node) => compiler.term(node));
+  const source = operands[1]?.constant;
+  if (typeof source !== "string") throw new Error(`${text} needs its pattern written out, as in matches("^a")`);
+  const pattern = compilePattern(source);
+  const test = overload(["string", "string"], "boolean", ([subject], meter) => pattern.test(meter.scan(subject)));
+  return apply(text, [test], operands);
+}

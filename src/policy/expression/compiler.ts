@@ -1,0 +1,187 @@
+import { type ArgumentPath, EVERY_ITEM, formatPath } from "../../model/argument-path.js";
+import { RISK_LEVELS } from "../../model/call.js";
+import { listOf, quote } from "../../model/text.js";
+import { access, kindOfField, variable } from "./access.js";
+import { call } from "./calls.js";
+import { bind } from "./macros.js";
+import { OPERATORS } from "./operators.js";
+import { excerpt, type Syntax } from "./syntax.js";
+import {
+  apply,
+  attempt,
+  type Compiler,
+  condition,
+  constant,
+  type Frame,
+  folded,
+  type Term,
+  wrongKind,
+} from "./term.js";
+import { Fault, kindOf, nameKind, type Value } from "./values.js";
+
+/** Turns a syntax tree into closures, checking kinds where they are known and noting what is read. */
+export class TreeCompiler implements Compiler {
+  private readonly locals: { name: string; known: Partial<Term> }[] = [];
+  private readonly paths = new Map<string, ArgumentPath>();
+
+  /** The paths that were read under one variable, without its name. */
+  pathsUnder(name: "args" | "facts"): ArgumentPath[] {
+    return [...this.paths.values()]
+      .filter((path) => path[0] === name && typeof path[1] === "string")
+      .map((path) => path.slice(1));
+  }
+
+  note(path: ArgumentPath | undefined): void {
+    // A bare macro variable may be the key of a map, so it does not show that its range is a list.
+    if (path && path.at(-1) !== EVERY_ITEM) this.paths.set(formatPath(path), path);
+  }
+
+  withLocal<Result>(name: string, known: Partial<Term>, body: (slot: number) => Result): Result {
+    const result = body(this.locals.push({ name, known }) - 1);
+    this.locals.pop();
+    return result;
+  }
+
+  term(node: Syntax): Term {
+    const term = this.base(node);
+    this.note(term.path);
+    return term;
+  }
+
+  base(node: Syntax): Term {
+    const text = excerpt(balanced(node.input.slice(node.start, node.end)));
+    switch (node.op) {
+      case "value":
+        return constant(text, literal(text, node.args));
+      case "id":
+        return this.identifier(node.args);
+      case ".":
+        return access(text, this.base(node.args[0]), constant(node.args[1], node.args[1]));
+      case "[]": {
+        const [base, key] = [this.base(node.args[0]), this.term(node.args[1])];
+        if (key.constant === undefined) this.note(base.path);
+        return access(text, base, key);
+      }
+      case "call":
+        return call(this, text, node.args[0], node.args[1]);
+      case "rcall": {
+        const [name, receiver, rest] = node.args;
+        const isBind = name === "bind" && receiver.op === "id" && receiver.args === "cel";
+        return isBind ? bind(this, text, rest) : call(this, text, name, [receiver, ...rest]);
+      }
+      case "list": {
+        const items = node.args.map((item) => this.term(item));
+        return folded({ text, kind: "list", run: (frame) => items.map((item) => item.run(frame)) }, items);
+      }
+      case "map":
+        return mapOf(
+          text,
+          node.args.map(([key, value]) => [this.term(key), this.term(value)]),
+        );
+      case "?:":
+        return choice(text, this.term(node.args[0]), this.term(node.args[1]), this.term(node.args[2]));
+      case "&&":
+      case "||":
+        return logical(text, node.op === "||", this.term(node.args[0]), this.term(node.args[1]));
+      case "!_":
+      case "-_":
+        return apply(text, OPERATORS[node.op] ?? [], [this.term(node.args)]);
+      default:
+        return this.binary(text, node.op, node.args as [Syntax, Syntax]);
+    }
+  }
+
+  private identifier(name: string): Term {
+    const slot = this.locals.findLastIndex((local) => local.name === name);
+    if (slot < 0)
+      return variable(
+        name,
+        this.locals.map((local) => local.name),
+      );
+    return { text: name, kind: "any", ...this.locals[slot]?.known, run: (frame) => frame.locals[slot] as Value };
+  }
+
+  private binary(text: string, operator: string, nodes: [Syntax, Syntax]): Term {
+    const [left, right] = [this.term(nodes[0]), this.term(nodes[1])];
+    if (operator === "==" || operator === "!=") {
+      refuseNeverEqual(text, left, right);
+      refuseNeverEqual(text, right, left);
+    }
+    if (operator === "in" && Array.isArray(right.constant) && left.path) {
+      for (const item of right.constant) refuseNeverEqual(text, left, constant(right.text, item));
+    }
+    // Deeper down, the right side may as well be a list of strings.
+    if (operator === "in" && typeof left.constant === "string" && right.path?.length === 1) {
+      kindOfField(right, left.constant);
+      this.note([...right.path, left.constant]);
+    }
+    return apply(text, OPERATORS[operator] ?? [], [left, right]);
+  }
+}
+
+/** A node's range leaves out the brackets around its first and last operands. */
+function balanced(text: string): string {
+  let depth = 0;
+  let lowest = 0;
+  for (const [token] of text.matchAll(/"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[()]/gs)) {
+    depth += token === "(" ? 1 : token === ")" ? -1 : 0;
+    lowest = Math.min(lowest, depth);
+  }
+  return `${"(".repeat(-lowest)}${text}${")".repeat(depth - lowest)}`;
+}
+
+function literal(text: string, value: unknown): Value {
+  if (value === null || typeof value === "string" || typeof value === "boolean") return value;
+  if (value instanceof Uint8Array) throw new Error(`${text} is bytes, which arguments never are; write a string`);
+  const number = Number(value?.valueOf());
+  if (typeof value === "number" ? Number.isFinite(number) : Number.isSafeInteger(number)) return number;
+  throw new Error(`${text} is too large to be exact`);
+}
+
+/** A comparison that can never hold would quietly switch its rule off. */
+function refuseNeverEqual(text: string, one: Term, other: Term): void {
+  if (one.kind === "any" || other.kind === "any") return;
+  if (one.kind !== other.kind) {
+    const advice = other.kind === "null" ? `; write has(${one.text})` : "";
+    throw new Error(
+      `${text} compares ${nameKind(one.kind)} with ${nameKind(other.kind)}, which are never equal${advice}`,
+    );
+  }
+  const level = one.path && formatPath(one.path) === "tool.risk_level" ? other.constant : undefined;
+  if (typeof level === "string" && !RISK_LEVELS.some((known) => known === level)) {
+    throw new Error(
+      `tool.risk_level is never ${quote(level)}; it is ${listOf(
+        RISK_LEVELS.map((known) => quote(known)),
+        "or",
+      )}`,
+    );
+  }
+}
+
+function mapOf(text: string, entries: [key: Term, value: Term][]): Term {
+  const keyOf = (key: Term, frame: Frame): string | number => {
+    const name = key.run(frame);
+    if (typeof name === "string" || typeof name === "number") return name;
+    throw new Fault(wrongKind(key.text, kindOf(name), ["string", "number"]));
+  };
+  const run = (frame: Frame): Value =>
+    Object.fromEntries(entries.map(([key, value]) => [keyOf(key, frame), value.run(frame)]));
+  return folded({ text, kind: "map", run }, entries.flat());
+}
+
+function choice(text: string, test: Term, yes: Term, no: Term): Term {
+  const holds = condition(test);
+  return { text, kind: yes.kind === no.kind ? yes.kind : "any", run: (frame) => (holds(frame) ? yes : no).run(frame) };
+}
+
+/** As in CEL, a side that decides the answer outweighs a fault on the other, whichever comes first. */
+function logical(text: string, decisive: boolean, left: Term, right: Term): Term {
+  const [first, second] = [condition(left), condition(right)];
+  const run = (frame: Frame): boolean => {
+    const answer = attempt(first, frame);
+    if (answer === decisive || second(frame) === decisive) return decisive;
+    if (answer instanceof Fault) throw answer;
+    return !decisive;
+  };
+  return { text, kind: "boolean", run };
+}

@@ -1,0 +1,48 @@
+import { withOneTimeLimit } from "../../guards/pattern.js";
+import type { ArgumentPath } from "../../model/argument-path.js";
+import type { Json } from "../../model/json.js";
+import { TreeCompiler } from "./compiler.js";
+import { parse } from "./syntax.js";
+import { Frame, requireKind, type Scope, wrongKind } from "./term.js";
+import { Fault, kindOf, toJson } from "./values.js";
+
+export type { Scope };
+
+export interface Expression {
+  source: string;
+  /** Every path under `args` that it reads. */
+  argumentPaths: ArgumentPath[];
+  factNames: string[];
+  /** Throws when there is no result of the expected kind. The message quotes no value. */
+  evaluate(scope: Scope): Json;
+}
+
+/** Compiles CEL. Throws a one-line reason for every mistake that shows without a call. */
+export function compileExpression(source: string, expects?: "boolean" | "number"): Expression {
+  const compiler = new TreeCompiler();
+  const term = withPlainErrors(() => compiler.term(parse(source)));
+  if (expects) requireKind(term, expects);
+
+  function evaluate(scope: Scope): Json {
+    const frame = new Frame(scope);
+    const value = term.run(frame);
+    if (expects && typeof value !== expects) throw new Fault(wrongKind(term.text, kindOf(value), [expects]));
+    if (typeof value === "number" && !Number.isFinite(value)) throw new Fault(`${term.text} is not a finite number`);
+    return toJson(value, frame);
+  }
+
+  return {
+    source,
+    argumentPaths: compiler.pathsUnder("args"),
+    factNames: [...new Set(compiler.pathsUnder("facts").map(([name]) => String(name)))],
+    evaluate: (scope) => withPlainErrors(() => evaluate(scope)),
+  };
+}
+
+function withPlainErrors<Result>(task: () => Result): Result {
+  try {
+    return withOneTimeLimit(task);
+  } catch (error) {
+    throw error instanceof Fault ? new Error(error.message) : error;
+  }
+}

@@ -1,0 +1,28 @@
+import type { Duration, Kind, Meter, Value, ValueMap } from "./values.js";
+
+interface ValueOfKind {
+  null: null;
+  boolean: boolean;
+  number: number;
+  string: string;
+  timestamp: Date;
+  duration: Duration;
+  list: readonly Value[];
+  map: ValueMap;
+  any: Value;
+}
+
+/** One meaning of an operator or a function. A `Fault` from `run` continues a sentence that starts with the call. */
+export interface Overload {
+  takes: readonly Kind[];
+  gives: Kind;
+  run(operands: readonly Value[], meter: Meter): Value;
+}
+
+export function overload<const Takes extends readonly Kind[], Gives extends Kind>(
+  takes: Takes,
+  gives: Gives,
+  run: (operands: { [Index in keyof Takes]: ValueOfKind[Takes[Index]] }, meter: Meter) => ValueOfKind[Gives],
+): Overload {
+  return { takes, gives, run: run as Overload["run"] };
+}

@@ -1,0 +1,46 @@
+import { createRequire } from "node:module";
+import type { ASTNode } from "@marcbachmann/cel-js";
+import { messageOf } from "../../model/errors.js";
+import { shorten, visible } from "../../model/text.js";
+
+const require = createRequire(import.meta.url);
+
+export type Syntax = ASTNode;
+
+const STRINGS = /"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'/gs;
+
+/** Habits from other languages and from word processors. */
+const HINTS: [sign: RegExp, hint: string][] = [
+  [/[“”‘’]/, 'use straight quotes (")'],
+  [/[\uFF01-\uFF5E\u3000]/, "use ASCII punctuation and spaces, not full-width ones"],
+  [/[=!]==/, "write == or !="],
+  [/(?<![=!<>])=(?![=>])/, "write == to compare"],
+  [/\bnot\s+in\b/i, "write !(item in list)"],
+  [/\b(and|or|not)\s/i, "write &&, || and ! for and, or and not"],
+  [/=>/, "write list.exists(item, condition)"],
+  [/\d_\d/, "write numbers without separators"],
+];
+
+/** cel-js reads the text. Its evaluator is not used: it keeps int and double apart, and has no limit on cost. */
+export function parse(source: string): Syntax {
+  if (source.trim() === "") throw new Error("the expression is empty");
+  const cel = require("@marcbachmann/cel-js") as typeof import("@marcbachmann/cel-js");
+  try {
+    return cel.parse(source).ast;
+  } catch (error) {
+    const [problem = ""] = messageOf(error).split("\n");
+    const at = error instanceof cel.ParseError ? error.range?.start : undefined;
+    const rest = source.slice(at ?? 0).trim();
+    const where = rest === "" ? "it ends too soon" : `it goes wrong at \`${excerpt(rest, 30)}\``;
+    const hint = /escape/i.test(problem)
+      ? String.raw`double the backslash, or write a raw string such as r"\d+"`
+      : HINTS.find(([sign]) => sign.test(source.replace(STRINGS, '""')))?.[1];
+    const detail = hint ?? (/^(Unexpected|Expected)/.test(problem) ? undefined : visible(problem.toLowerCase()));
+    throw new Error(`the expression cannot be read: ${where}${detail ? `; ${detail}` : ""}`);
+  }
+}
+
+/** Source text as it appears in a message: on one line, and not too long. */
+export function excerpt(text: string, length: number = 100): string {
+  return visible(shorten(text.replace(/\s+/g, " ").trim(), length));
+}

@@ -1,0 +1,63 @@
+import { type ArgumentPath, formatPath } from "../../model/argument-path.js";
+import { messageOf } from "../../model/errors.js";
+import type { Json } from "../../model/json.js";
+import { shorten } from "../../model/text.js";
+import { compileExpression, type Expression, type Scope } from "./expression.js";
+import { excerpt } from "./syntax.js";
+
+/** One value cannot push the rest of the sentence out of an approver's sight. */
+const LONGEST_VALUE = 500;
+
+const TOKEN = /"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[{}]/gs;
+
+export interface Template {
+  source: string;
+  argumentPaths: ArgumentPath[];
+  factNames: string[];
+  render(scope: Scope): string;
+}
+
+/** Compiles text with `{{ expressions }}` in it. Compiling and rendering throw as an expression does. */
+export function compileTemplate(source: string): Template {
+  const parts: (string | Expression)[] = [];
+  let rest = source;
+  for (let open = rest.indexOf("{{"); open >= 0; open = rest.indexOf("{{")) {
+    parts.push(rest.slice(0, open));
+    rest = rest.slice(open + 2);
+    const close = closingBraces(rest);
+    parts.push(compilePart(rest.slice(0, close)));
+    rest = rest.slice(close + 2);
+  }
+  parts.push(rest);
+
+  const expressions = parts.filter((part) => typeof part !== "string");
+  const paths = expressions.flatMap(({ argumentPaths }) => argumentPaths);
+  return {
+    source,
+    argumentPaths: [...new Map(paths.map((path) => [formatPath(path), path])).values()],
+    factNames: [...new Set(expressions.flatMap(({ factNames }) => factNames))],
+    render: (scope) => parts.map((part) => (typeof part === "string" ? part : show(part.evaluate(scope)))).join(""),
+  };
+}
+
+/** The first `}}` that is neither in a string nor the end of a map. */
+function closingBraces(text: string): number {
+  let depth = 0;
+  for (const { 0: token, index } of text.matchAll(TOKEN)) {
+    if (depth === 0 && text.startsWith("}}", index)) return index;
+    depth += token === "{" ? 1 : token === "}" ? -1 : 0;
+  }
+  throw new Error(`\`{{ ${excerpt(text, 40)}\` is not closed with }}`);
+}
+
+function compilePart(source: string): Expression {
+  try {
+    return compileExpression(source.trim());
+  } catch (error) {
+    throw new Error(`in {{ ${excerpt(source, 60)} }}, ${messageOf(error)}`);
+  }
+}
+
+function show(value: Json): string {
+  return shorten(typeof value === "string" ? value : JSON.stringify(value), LONGEST_VALUE);
+}
