@@ -1,0 +1,118 @@
+import { type ChildProcess, type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
+import { existsSync } from "node:fs";
+import { delimiter, dirname, join, resolve } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import spawnAnywhere from "cross-spawn";
+import { visible } from "../../model/text.js";
+import { maskSecretsInText } from "../../privacy/secrets.js";
+import type { UpstreamOptions } from "./options.js";
+
+const IS_WINDOWS = process.platform === "win32";
+const STDERR_KEPT = 4096;
+const GRACE_MS = 500;
+
+// The gateway's environment holds its tokens and keys, so a server inherits only what a program needs to run.
+const INHERITED = IS_WINDOWS
+  ? "APPDATA COMSPEC HOMEDRIVE HOMEPATH LOCALAPPDATA PATH PATHEXT PROGRAMFILES SYSTEMDRIVE SYSTEMROOT TEMP USERNAME USERPROFILE"
+  : "HOME LANG LOGNAME PATH SHELL TERM TMPDIR USER";
+
+// `read` returns when the gateway's end of the pipe closes, which even SIGKILL cannot prevent.
+const WATCHDOG = 'read _; kill -s TERM -- "-$0" && sleep 1 && kill -s KILL -- "-$0"';
+
+/** A server's process, in a process group of its own, so that whatever it starts ends with it. */
+export class Child {
+  readonly process: ChildProcessWithoutNullStreams;
+  /** Resolves to how it ended, in words that may be shown to anyone. */
+  readonly ended: Promise<string>;
+  readonly #options: UpstreamOptions;
+  #stderr: Buffer = Buffer.alloc(0);
+
+  constructor(options: UpstreamOptions & { command: string }, baseDir: string) {
+    this.#options = options;
+    const cwd = resolve(baseDir, options.cwd ?? ".");
+    const command = /[/\\]/.test(options.command) ? resolve(baseDir, options.command) : options.command;
+    const settings = { cwd, env: environment(options, baseDir), detached: !IS_WINDOWS, windowsHide: true };
+    this.process = spawnAnywhere(command, options.args ?? [], settings) as ChildProcessWithoutNullStreams;
+    const watchdog = this.#startWatchdog();
+    this.ended = new Promise<string>((settle) => {
+      this.process.on("error", (error) => settle(whyNotSpawned(error, cwd)));
+      this.process.once("exit", (code, signal) => {
+        this.#signal("SIGKILL");
+        watchdog?.kill("SIGKILL");
+        settle(signal ? `it was ended by ${signal}` : `it exited with code ${code}`);
+      });
+    });
+    // A failed write is reported to the writer.
+    this.process.stdin.on("error", () => {});
+    this.process.stderr.on("data", (chunk: Buffer) => {
+      this.#stderr = Buffer.concat([this.#stderr, chunk.subarray(-STDERR_KEPT)]).subarray(-STDERR_KEPT);
+    });
+  }
+
+  /** The end of its stderr, without secrets. Only for a server that was never sent a call, which it might echo. */
+  lastWords(): string {
+    let text = this.#stderr.toString();
+    // The cut may have gone through a secret, and half of one is not recognised.
+    if (this.#stderr.length === STDERR_KEPT) text = text.replace(/^.*/, "");
+    for (const [name, value] of givenValues(this.#options)) text = text.replaceAll(value, () => `<${name}>`);
+    return visible(maskSecretsInText(text.trim()));
+  }
+
+  /** Closes its input, then insists. */
+  async stop(): Promise<void> {
+    this.process.stdin.end();
+    for (const signal of ["SIGTERM", "SIGKILL"] as const) {
+      if (await Promise.race([this.ended, sleep(GRACE_MS, undefined, { ref: false })])) break;
+      this.#signal(signal);
+    }
+    await this.ended;
+  }
+
+  #signal(signal: NodeJS.Signals): void {
+    const { pid } = this.process;
+    try {
+      if (pid !== undefined && !IS_WINDOWS) process.kill(-pid, signal);
+      else this.process.kill(signal);
+    } catch {
+      // The whole group has gone already.
+    }
+  }
+
+  #startWatchdog(): ChildProcess | undefined {
+    if (IS_WINDOWS || this.process.pid === undefined) return undefined;
+    return spawn("/bin/sh", ["-c", WATCHDOG, String(this.process.pid)], {
+      detached: true,
+      stdio: ["pipe", "ignore", "ignore"],
+      env: { PATH: process.env.PATH },
+    }).on("error", () => {});
+  }
+}
+
+function environment(options: UpstreamOptions, baseDir: string): NodeJS.ProcessEnv {
+  const env = { ...Object.fromEntries(INHERITED.split(" ").map((name) => [name, process.env[name]])), ...options.env };
+  const folders = env.PATH ? [env.PATH] : [];
+  // After PATH, so that a package cannot stand in for a program of the system.
+  for (let folder = resolve(baseDir); ; folder = dirname(folder)) {
+    folders.push(join(folder, "node_modules", ".bin"));
+    if (folder === dirname(folder)) return { ...env, PATH: folders.join(delimiter) };
+  }
+}
+
+function whyNotSpawned({ code }: NodeJS.ErrnoException, cwd: string): string {
+  if (code === "EACCES") return "its command is not executable";
+  if (code !== "ENOENT") return `its command could not be run (${code})`;
+  if (!existsSync(cwd)) return "its cwd does not exist";
+  return "its command was not found (command is the program alone; the rest goes in args)";
+}
+
+/** Every line of what the policy handed to the server, longest first: any of it may be a secret. */
+function givenValues({ env = {}, args = [] }: UpstreamOptions): [name: string, value: string][] {
+  const given = [
+    ...Object.entries(env).map(([name, value]) => [`env.${name}`, value] as const),
+    ...args.map((value, index) => [`args[${index}]`, value.replace(/^--?[\w-]+=/, "")] as const),
+  ];
+  return given
+    .flatMap(([name, value]) => value.split("\n").map((line): [string, string] => [name, line.trim()]))
+    .filter(([, value]) => value.length >= 4)
+    .sort(([, one], [, other]) => other.length - one.length);
+}

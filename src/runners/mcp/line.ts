@@ -1,0 +1,97 @@
+import { formatDuration, SECOND } from "../../model/duration.js";
+import type { Logger } from "../../model/logger.js";
+import { Child } from "./child.js";
+import type { Connection, NotificationListener } from "./connection.js";
+import { unlessAborted, within } from "./deadline.js";
+import { UpstreamFault } from "./fault.js";
+import type { UpstreamOptions } from "./options.js";
+
+export interface Server {
+  name: string;
+  options: UpstreamOptions;
+  baseDir: string;
+  logger: Logger;
+}
+
+export function startTimeout({ options }: Server): number {
+  return options.start_timeout ?? 30 * SECOND;
+}
+
+/** A connection that is made when it is first needed, and again after it breaks. */
+export class Line {
+  readonly #server: Server;
+  readonly #onNotification: NotificationListener;
+  readonly #closing: AbortController = new AbortController();
+  readonly #children: Set<Child> = new Set();
+  #connection: Connection | undefined;
+  #opening: Promise<Connection> | undefined;
+
+  constructor(server: Server, onNotification: NotificationListener = () => {}) {
+    this.#server = server;
+    this.#onNotification = onNotification;
+  }
+
+  /** The connection, if it is up. */
+  get current(): Connection | undefined {
+    return this.#connection?.isUsable ? this.#connection : undefined;
+  }
+
+  async connect(): Promise<Connection> {
+    if (this.current) return this.current;
+    this.#opening ??= within(startTimeout(this.#server), this.#closing.signal, (signal) => this.#open(signal)).finally(
+      () => {
+        this.#opening = undefined;
+      },
+    );
+    return this.#opening;
+  }
+
+  async close(): Promise<void> {
+    this.#closing.abort();
+    await this.#opening?.catch(() => {});
+    await Promise.all([this.#connection?.close(), ...[...this.#children].map((child) => child.stop())]);
+  }
+
+  // A process gets the old handshake first, because many old servers hang or exit when they are probed.
+  async #open(signal: AbortSignal, probe: boolean = this.#server.options.url !== undefined): Promise<Connection> {
+    const { name, options, logger } = this.#server;
+    let child: Child | undefined;
+    let connection: Connection | undefined;
+    try {
+      signal.throwIfAborted();
+      child = this.#spawn();
+      const { Connection } = await import("./connection.js");
+      const opened = new Connection(options, this.#onNotification);
+      connection = opened;
+      await unlessAborted(opened.open(child, probe), signal);
+      void child?.ended.then((reason) => {
+        if (opened.isUsable) logger.warn({ upstream: name, reason }, "An MCP server stopped");
+        opened.isUsable = false;
+      });
+      this.#connection = opened;
+      return opened;
+    } catch (error) {
+      const hasEnded = child && (child.process.exitCode !== null || child.process.signalCode !== null);
+      void connection?.close();
+      void child?.stop();
+      if (this.#closing.signal.aborted) throw new UpstreamFault("no", "the gateway is closing");
+      const fault = error instanceof UpstreamFault ? error : undefined;
+      if (fault?.answer && !probe) return this.#open(signal, true);
+      let reason = fault?.answer ? `it refused the handshake (${fault.answer.code})` : fault?.message;
+      if (signal.aborted) reason = `it did not answer within ${formatDuration(startTimeout(this.#server))}`;
+      else if (hasEnded || fault?.reached === "no") reason = (await child?.ended) ?? reason;
+      reason ??= "its command could not be run";
+      logger.warn({ upstream: name, reason, stderr: child?.lastWords() || undefined }, "An MCP server did not start");
+      throw new UpstreamFault("no", reason);
+    }
+  }
+
+  #spawn(): Child | undefined {
+    const { options, baseDir } = this.#server;
+    if (options.command === undefined) return undefined;
+    const child = new Child({ ...options, command: options.command }, baseDir);
+    this.#children.add(child);
+    void child.ended.then(() => this.#children.delete(child));
+    return child;
+  }
+}

@@ -1,0 +1,41 @@
+import { isJsonObject, type JsonObject } from "../../model/json.js";
+import type { Connection } from "./connection.js";
+import { UpstreamFault } from "./fault.js";
+
+const MOST_PAGES = 1000;
+const MOST_ITEMS = 50_000;
+
+/** For each list: the capability that offers it, the field that holds it, and the field that names an item. */
+export const LISTS = {
+  "tools/list": { capability: "tools", field: "tools", key: "name" },
+  "prompts/list": { capability: "prompts", field: "prompts", key: "name" },
+  "resources/list": { capability: "resources", field: "resources", key: "uri" },
+  "resources/templates/list": { capability: "resources", field: "resourceTemplates", key: "uriTemplate" },
+} as const;
+export type ListMethod = keyof typeof LISTS;
+
+/** Every page of a list, by name. Of two items with one name, the first counts. */
+export async function readList(
+  connection: Connection,
+  method: ListMethod,
+  signal: AbortSignal,
+): Promise<Map<string, JsonObject>> {
+  const { capability, field, key } = LISTS[method];
+  const items = new Map<string, JsonObject>();
+  if (!connection.offers[capability]) return items;
+  const cursors = new Set<string>();
+  for (let params = {}; ; ) {
+    const { [field]: page, nextCursor: cursor } = await connection.request(method, params, { signal });
+    if (!Array.isArray(page)) throw new UpstreamFault("maybe", "its answer was not valid MCP");
+    for (const item of page.filter(isJsonObject)) {
+      const name = item[key];
+      if (typeof name === "string" && !items.has(name)) items.set(name, item);
+    }
+    if (typeof cursor !== "string") return items;
+    if (cursors.has(cursor) || cursors.size >= MOST_PAGES || items.size > MOST_ITEMS) {
+      throw new UpstreamFault("maybe", `its list of ${field} does not end`);
+    }
+    cursors.add(cursor);
+    params = { cursor };
+  }
+}

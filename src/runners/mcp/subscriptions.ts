@@ -1,0 +1,79 @@
+import { SECOND } from "../../model/duration.js";
+import type { Connection } from "./connection.js";
+import type { Line } from "./line.js";
+
+const RENEW_EVERY = 5 * SECOND;
+const TIMEOUT = 30 * SECOND;
+
+interface Watch {
+  listeners: Set<() => void>;
+  /** Absent while the server is not subscribed to. */
+  held?: { connection: Connection; release: Promise<() => Promise<unknown>> };
+}
+
+/** One subscription at the server for each resource, however many clients watch it, renewed after a restart. */
+export class Subscriptions {
+  readonly #line: Line;
+  readonly #watches: Map<string, Watch> = new Map();
+  #renewal: NodeJS.Timeout | undefined;
+
+  constructor(line: Line) {
+    this.#line = line;
+  }
+
+  /** Resolves to the way to stop. */
+  async add(uri: string, listener: () => void): Promise<() => void> {
+    const watch = this.#watches.get(uri) ?? { listeners: new Set() };
+    this.#watches.set(uri, watch);
+    watch.listeners.add(listener);
+    this.#renewal ??= setInterval(() => this.#renew(), RENEW_EVERY).unref();
+    const remove = (): void => {
+      if (!watch.listeners.delete(listener) || watch.listeners.size > 0) return;
+      this.#watches.delete(uri);
+      watch.held?.release.then((release) => release()).catch(() => {});
+    };
+    try {
+      await this.#hold(uri, watch, await this.#line.connect());
+      return remove;
+    } catch (error) {
+      remove();
+      throw error;
+    }
+  }
+
+  updated(uri: string): void {
+    for (const listener of this.#watches.get(uri)?.listeners ?? []) listener();
+  }
+
+  close(): void {
+    clearInterval(this.#renewal);
+  }
+
+  #renew(): void {
+    const connection = this.#line.current;
+    if (connection) for (const [uri, watch] of this.#watches) this.#hold(uri, watch, connection).catch(() => {});
+  }
+
+  async #hold(uri: string, watch: Watch, connection: Connection): Promise<void> {
+    if (watch.held?.connection !== connection) {
+      const lose = (): void => {
+        if (watch.held?.connection === connection) watch.held = undefined;
+      };
+      watch.held = { connection, release: subscribe(connection, uri, lose) };
+      watch.held.release.catch(lose);
+    }
+    await watch.held.release;
+  }
+}
+
+async function subscribe(connection: Connection, uri: string, onLost: () => void): Promise<() => Promise<unknown>> {
+  if (connection.isModern) {
+    const subscription = await connection.listen({ resourceSubscriptions: [uri] }, { timeout: TIMEOUT });
+    void subscription.closed.then(onLost);
+    return () => subscription.close();
+  }
+  const send = (method: string): Promise<unknown> =>
+    connection.request(method, { uri }, { signal: AbortSignal.timeout(TIMEOUT) });
+  await send("resources/subscribe");
+  return () => send("resources/unsubscribe");
+}

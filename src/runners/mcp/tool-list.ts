@@ -1,0 +1,101 @@
+import { isDeepStrictEqual } from "node:util";
+import type { ToolDefinition } from "../../model/call.js";
+import { MINUTE } from "../../model/duration.js";
+import type { JsonObject, JsonSchema } from "../../model/json.js";
+import type { Connection } from "./connection.js";
+import { within } from "./deadline.js";
+import { UpstreamFault } from "./fault.js";
+import { type Line, type Server, startTimeout } from "./line.js";
+import { readList } from "./lists.js";
+
+export type Definitions = ReadonlyMap<string, ToolDefinition>;
+
+// A remote server can be replaced without a word to its clients.
+const REMOTE_LIST_LIFE = MINUTE;
+
+/** A server's tools, read again only when they may have changed. */
+export class ToolList {
+  /** As last read. */
+  known: Definitions = new Map();
+  readonly #server: Server;
+  readonly #line: Line;
+  readonly #onChanged: () => void;
+  #readFrom: Connection | undefined;
+  #listeningTo: Connection | undefined;
+  #freshUntil: number = 0;
+  #changes: number = 0;
+  #reading: Promise<Definitions> | undefined;
+  #wasAskedBefore: boolean = false;
+
+  constructor(server: Server, line: Line, onChanged: () => void) {
+    this.#server = server;
+    this.#line = line;
+    this.#onChanged = onChanged;
+  }
+
+  async get(): Promise<Definitions> {
+    if (this.#readFrom?.isUsable && performance.now() < this.#freshUntil) return this.known;
+    this.#reading ??= this.#read().finally(() => {
+      this.#reading = undefined;
+      this.#wasAskedBefore = true;
+    });
+    return this.#reading;
+  }
+
+  forget(): void {
+    this.#freshUntil = 0;
+    this.#changes++;
+  }
+
+  async #read(attemptsLeft: number = 2): Promise<Definitions> {
+    const connection = await this.#line.connect();
+    const changes = this.#changes;
+    let tools: Map<string, JsonObject>;
+    try {
+      tools = await within(startTimeout(this.#server), undefined, async (signal) => {
+        await this.#listen(connection);
+        return readList(connection, "tools/list", signal).catch((fault) => {
+          throw signal.aborted ? new UpstreamFault("no", "it did not list its tools in time") : fault;
+        });
+      });
+    } catch (error) {
+      const { isSessionLost, answer, message } = error as UpstreamFault;
+      if (isSessionLost && attemptsLeft > 0) return this.#read(0);
+      throw new UpstreamFault("no", answer ? `it refused to list its tools (${answer.code})` : message);
+    }
+    const isOvertaken = changes !== this.#changes;
+    if (isOvertaken && attemptsLeft > 0) return this.#read(attemptsLeft - 1);
+    this.#readFrom = connection;
+    const life = this.#server.options.url ? REMOTE_LIST_LIFE : Number.POSITIVE_INFINITY;
+    this.#freshUntil = isOvertaken ? 0 : performance.now() + life;
+    const definitions = new Map([...tools].map(([name, tool]) => [name, definitionOf(tool)]));
+    if (!isDeepStrictEqual(definitions, this.known)) {
+      this.known = definitions;
+      if (this.#wasAskedBefore) this.#onChanged();
+    }
+    return this.known;
+  }
+
+  /** Before the list is read, so that no change falls between the two. */
+  async #listen(connection: Connection): Promise<void> {
+    if (!connection.isModern || this.#listeningTo === connection) return;
+    const { tools, prompts, resources } = connection.offers;
+    if (![tools, prompts, resources].some((offer) => offer?.listChanged)) return;
+    const filter = { toolsListChanged: true, promptsListChanged: true, resourcesListChanged: true };
+    const subscription = await connection.listen(filter, { timeout: startTimeout(this.#server) }).catch(() => {});
+    if (!subscription) return;
+    this.#listeningTo = connection;
+    void subscription.closed.then(() => {
+      this.#listeningTo = undefined;
+      this.forget();
+    });
+  }
+}
+
+function definitionOf({ name: _, description, inputSchema, ...extras }: JsonObject): ToolDefinition {
+  return {
+    ...(typeof description === "string" && { description }),
+    ...(inputSchema !== undefined && { inputSchema: inputSchema as JsonSchema }),
+    ...(Object.keys(extras).length > 0 && { extras }),
+  };
+}
