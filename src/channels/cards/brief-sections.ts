@@ -1,0 +1,73 @@
+import type { Brief, PastCall } from "../../model/brief.js";
+import type { Section } from "./card.js";
+import { inert } from "./inert.js";
+import { formatTime, type Phrases } from "./phrases.js";
+
+/** How much of a brief a card shows. */
+export interface Detail {
+  /** Of each value. */
+  characters: number;
+  /** Of each list. */
+  items: number;
+}
+
+const MOST_RECENT_CALLS = 3;
+
+/** A brief as the sections of a card. Every line starts with our own words, so no value can open a list or heading. */
+export function briefSections(brief: Brief, say: Phrases, detail: Detail): { sections: Section[]; isCut: boolean } {
+  let isCut = false;
+  const aside = (text: string): string => inert(text, Math.min(detail.characters, 200));
+  /** For what an approver must not miss: cutting it is announced. */
+  const whole = (text: string): string => {
+    const shown = inert(text, detail.characters);
+    isCut ||= shown !== inert(text, detail.characters + 1);
+    return shown;
+  };
+  const field = (label: string, text: string | undefined, show = whole): string[] =>
+    text ? [label + say.colon + show(text)] : [];
+  const list = <Item>(items: readonly Item[], line: (item: Item) => string): string[] => {
+    const left = items.length - detail.items;
+    isCut ||= left > 0;
+    return [...items.slice(0, detail.items).map((item) => `• ${line(item)}`), ...(left > 0 ? [say.more(left)] : [])];
+  };
+  const past = ({ at, status, errorCode }: PastCall): string => `${formatTime(at)} ${errorCode ?? status}`;
+  const { task, prompt, reasoning } = brief.agentSupplied;
+
+  const sections: Section[] = [
+    {
+      lines: [
+        ...field(say.impact, brief.impact),
+        ...field(say.tool, brief.description ? `${brief.tool} (${brief.description})` : brief.tool, aside),
+        ...field(say.risk, say.risks[brief.riskLevel]),
+        ...field(say.agent, brief.agent),
+        ...field(say.roles, brief.roles.join(", "), aside),
+        ...field(say.tenant, brief.tenant),
+        ...field(say.user, brief.user),
+        `${say.expires}${say.colon}${formatTime(brief.expiresAt)}${say.comma}${say.onTimeout[brief.onTimeout]}`,
+        ...(brief.earlierRun ? [say.earlierRun + say.colon + past(brief.earlierRun)] : []),
+      ],
+    },
+    {
+      heading: brief.edited ? say.editedArguments(aside(brief.edited.by)) : say.arguments,
+      lines: list(Object.entries(brief.arguments), ([name, value]) => {
+        const passed = brief.checks.find(({ argument }) => argument === name)?.passed ?? [];
+        const checks = passed.length > 0 ? ` (${say.passed}${say.colon}${aside(passed.join("; "))})` : "";
+        return `${whole(name)} = ${whole(JSON.stringify(value))}${checks}`;
+      }),
+    },
+    {
+      heading: say.agentSays,
+      lines: [...field(say.task, task), ...field(say.prompt, prompt), ...field(say.reasoning, reasoning)],
+    },
+    {
+      heading: say.why,
+      lines: list(brief.requirements, ({ rule, reason, approvers, quorum, approvedBy }) => {
+        const needs = say.needs(quorum, aside((approvers.length > 0 ? approvers : ["approver", "admin"]).join(" / ")));
+        const notes = [needs, ...field(say.approvedBy, approvedBy.join(", "), aside)];
+        return `${aside(rule)}${say.colon}${aside(reason)} (${notes.join(say.comma)})`;
+      }),
+    },
+    { heading: say.history, lines: brief.recentCalls.slice(0, MOST_RECENT_CALLS).map((call) => `• ${past(call)}`) },
+  ];
+  return { sections: sections.filter(({ lines }) => lines.length > 0), isCut };
+}

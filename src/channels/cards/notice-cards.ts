@@ -1,0 +1,93 @@
+import type { Notice } from "../../model/notice.js";
+import type { CompactNotice } from "../compact.js";
+import { briefSections, type Detail } from "./brief-sections.js";
+import { type Card, linkTo, type Section } from "./card.js";
+import { inert } from "./inert.js";
+import { formatTime, type Phrases } from "./phrases.js";
+
+const NAME_LENGTH = 64;
+const DIGEST_IMPACT_LENGTH = 60;
+
+const DETAILS: Detail[] = [
+  { characters: 1000, items: 40 },
+  { characters: 400, items: 40 },
+  { characters: 200, items: 30 },
+  { characters: 100, items: 20 },
+  { characters: 60, items: 12 },
+  { characters: 40, items: 6 },
+];
+
+/** A robot that is guarded by a keyword can be given this one. */
+export function titled(text: string): string {
+  return `Sallyport · ${text}`;
+}
+
+/** The fullest card for `notice` that `fits`, or undefined if not even the shortest does. */
+export function fullCard(notice: CompactNotice, say: Phrases, fits: (card: Card) => boolean): Card | undefined {
+  if (notice.type !== "approval.requested") return [alertCard(notice, say)].find(fits);
+  for (const detail of DETAILS) {
+    const { sections, isCut } = briefSections(notice.brief, say, detail);
+    const card = framed(notice, say, sections, isCut || notice.shortened === true);
+    if (fits(card)) return card;
+  }
+  return undefined;
+}
+
+/** Says only what it is about and where to look, for when a platform refuses the text of a fuller card. */
+export function bareCard(notice: Notice, say: Phrases): Card {
+  return framed(notice, say, [], notice.type === "approval.requested");
+}
+
+/** Many notices in one message, each with its own link or command. */
+export function digestCard(items: readonly { notice: Notice; bare: boolean }[], say: Phrases): Card {
+  const sections = items.map(({ notice, bare }): Section => {
+    const who = [notice.agent, notice.tenant, notice.user].filter(Boolean).join(" / ");
+    const impact = notice.type === "approval.requested" ? [inert(notice.brief.impact, DIGEST_IMPACT_LENGTH)] : [];
+    const summary = [headline(notice, say), ...(bare ? [] : [inert(who, NAME_LENGTH), ...impact])].join(" · ");
+    const link = linkTo(notice.url, say.open);
+    return { lines: [summary, ...(link ? [] : commands(notice, say))], link };
+  });
+  return { title: titled(say.digest(items.length)), tone: "request", sections };
+}
+
+function alertCard(notice: Notice, say: Phrases): Card {
+  const who = Object.entries({ [say.agent]: notice.agent, [say.tenant]: notice.tenant, [say.user]: notice.user });
+  const lines = who.flatMap(([label, name]) => (name ? [label + say.colon + inert(name, NAME_LENGTH)] : []));
+  if (notice.type === "call.unknown") lines.unshift(say.unknownText);
+  if (notice.type === "tool.suspended") lines.unshift(say.suspendedText(notice.failures, formatTime(notice.until)));
+  return framed(notice, say, [{ lines }], false);
+}
+
+function framed(notice: Notice, say: Phrases, sections: Section[], isCut: boolean): Card {
+  const isRequest = notice.type === "approval.requested";
+  const link = linkTo(notice.url, isRequest ? say.review : say.open);
+  const footer = [
+    ...(isCut ? [say.shortened] : []),
+    ...(isCut && isRequest && !link ? [`${say.toRead}${say.colon}sallyport approvals show ${notice.callId}`] : []),
+    ...(link ? [] : commands(notice, say)),
+    ...(link && "callId" in notice ? [say.call + say.colon + notice.callId] : []),
+  ];
+  return {
+    title: titled(headline(notice, say)),
+    tone: isRequest ? "request" : "alert",
+    sections: footer.length > 0 ? [...sections, { lines: footer }] : sections,
+    link,
+  };
+}
+
+function headline({ type, tool }: Notice, say: Phrases): string {
+  const what = {
+    "approval.requested": say.approvalNeeded,
+    "approval.decided": say.decided,
+    "call.unknown": say.outcomeUnknown,
+    "tool.suspended": say.toolSuspended,
+  }[type];
+  return what + say.colon + inert(tool, NAME_LENGTH);
+}
+
+/** What to type where there is no console to link to. A host chooses trace ids, so only a call id goes in a command. */
+function commands(notice: Notice, say: Phrases): string[] {
+  if (notice.type === "tool.suspended") return [];
+  if (notice.type !== "approval.requested") return [say.call + say.colon + notice.callId];
+  return [`${say.toApprove}${say.colon}sallyport approvals approve ${notice.callId}`];
+}

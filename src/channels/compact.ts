@@ -1,0 +1,52 @@
+import type { Brief } from "../model/brief.js";
+import type { Json } from "../model/json.js";
+import type { Notice } from "../model/notice.js";
+import { shorten } from "../model/text.js";
+
+/** Standard Webhooks advises under 20 kB, and no card holds more. */
+const MOST_BYTES = 18_000;
+
+const ALLOWANCES = [
+  { characters: 1000, items: 40 },
+  { characters: 200, items: 20 },
+  { characters: 40, items: 8 },
+];
+
+/** A notice of bounded size. `shortened` says that the brief lost text or arguments on the way. */
+export type CompactNotice = Notice & { shortened?: true };
+
+/** Arguments may run to megabytes, which neither the outbox nor a message should carry. */
+export function compact(notice: Notice): CompactNotice {
+  if (notice.type !== "approval.requested") return notice;
+  const { parameters: _schema, ...brief } = notice.brief;
+  let result: CompactNotice = { ...notice, brief };
+  for (const { characters, items } of ALLOWANCES) {
+    if (Buffer.byteLength(JSON.stringify(result)) <= MOST_BYTES) break;
+    result = { ...notice, brief: shortenBrief(brief, characters, items), shortened: true };
+  }
+  return result;
+}
+
+function shortenBrief(brief: Brief, characters: number, items: number): Brief {
+  const cut = (text: string): string => shorten(text, characters);
+  const cutValue = (value: Json): Json => {
+    const text = typeof value === "string" ? value : JSON.stringify(value);
+    return text.length > characters ? cut(text) : value;
+  };
+  const cutFields = <Fields extends object>(fields: Fields): Fields => {
+    const kept = Object.entries(fields).filter(([, value]) => value !== undefined);
+    return Object.fromEntries(kept.slice(0, items).map(([name, value]) => [cut(name), cutValue(value)])) as Fields;
+  };
+  return {
+    ...brief,
+    description: brief.description && cut(brief.description),
+    impact: cut(brief.impact),
+    arguments: cutFields(brief.arguments),
+    checks: brief.checks
+      .slice(0, items)
+      .map((check) => ({ argument: cut(check.argument), passed: check.passed.map(cut) })),
+    agentSupplied: cutFields(brief.agentSupplied),
+    votes: brief.votes.map((vote) => ({ ...vote, note: vote.note && cut(vote.note) })),
+    edited: brief.edited && { ...brief.edited, original: cutFields(brief.edited.original) },
+  };
+}

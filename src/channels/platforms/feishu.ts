@@ -1,0 +1,51 @@
+import { createHmac } from "node:crypto";
+import { SECOND } from "../../model/duration.js";
+import { type Card, type Link, plainText } from "../cards/card.js";
+import { BAD_CONTENT, BAD_URL, type ChatPlatform, codedSetback, jsonBytes, throttled } from "./platform.js";
+
+const CODES = {
+  9499: BAD_CONTENT,
+  11232: throttled(10 * SECOND),
+  19001: BAD_URL,
+  19021: { reason: "the signature was refused; check the secret and the clock" },
+  19022: { reason: "this address is not on the bot's IP list" },
+  19024: { reason: "the message lacks the bot's keyword; make it Sallyport" },
+};
+
+const COLOURS = { request: "orange", alert: "red", info: "blue" };
+const MOST_SECTIONS = 45;
+
+function plain(content: string): object {
+  return { tag: "plain_text", content };
+}
+
+function button({ label, url }: Link): object {
+  return { tag: "button", type: "primary", text: plain(label), url };
+}
+
+function messageOf({ title, tone, sections, link }: Card): object {
+  const elements = sections.map((section) => ({
+    tag: "div",
+    text: plain(plainText(section)),
+    extra: section.link && button(section.link),
+  }));
+  const card = {
+    config: { wide_screen_mode: true },
+    header: { title: plain(title), template: COLOURS[tone] },
+    elements: link ? [...elements, { tag: "action", actions: [button(link)] }] : elements,
+  };
+  return { msg_type: "interactive", card };
+}
+
+/** A custom bot of Feishu or Lark: 100 messages a minute and 5 a second, of 20 kB each. */
+export const feishu: ChatPlatform = {
+  rate: { burst: 3, interval: 650 },
+  fits: (card) => card.sections.length <= MOST_SECTIONS && jsonBytes(messageOf(card)) <= 19_000,
+  post(card, { url, secret }, now) {
+    const timestamp = String(Math.floor(now / SECOND));
+    // Unlike DingTalk's, this signature has the secret in the key and an empty message.
+    const signature = secret && { timestamp, sign: createHmac("sha256", `${timestamp}\n${secret}`).digest("base64") };
+    return { url: new URL(url), body: JSON.stringify({ ...signature, ...messageOf(card) }) };
+  },
+  setbackIn: (answer) => codedSetback(answer, "code", CODES),
+};

@@ -1,0 +1,34 @@
+import { SECOND } from "../model/duration.js";
+import { exchange } from "../runners/http/exchange.js";
+import type { Channel } from "./channel.js";
+import { dingtalk } from "./platforms/dingtalk.js";
+import { feishu } from "./platforms/feishu.js";
+import type { ChatPlatform, Post, Setback } from "./platforms/platform.js";
+import { slack } from "./platforms/slack.js";
+import { webhookSetback } from "./platforms/webhook.js";
+import { wecom } from "./platforms/wecom.js";
+
+const TIMEOUT = 15 * SECOND;
+const LONGEST_ANSWER = 1024 * 1024;
+
+const CHAT_PLATFORMS = { dingtalk, wecom, feishu, slack };
+
+/** Undefined for a webhook, which a program reads. */
+export function chatPlatformOf({ type }: Channel): ChatPlatform | undefined {
+  return type === "webhook" ? undefined : CHAT_PLATFORMS[type];
+}
+
+/** One attempt. Resolves to undefined when the receiver accepted the message, and never rejects. */
+export async function send(channel: Channel, post: Post, signal?: AbortSignal): Promise<Setback | undefined> {
+  const stop = new AbortController();
+  const abort = (): void => stop.abort();
+  const timer = setTimeout(abort, TIMEOUT);
+  if (signal?.aborted) abort();
+  signal?.addEventListener("abort", abort);
+  const headers = { "content-type": "application/json; charset=utf-8", ...post.headers };
+  const answer = await exchange({ ...post, method: "POST", headers, signal: stop.signal, limit: LONGEST_ANSWER });
+  clearTimeout(timer);
+  signal?.removeEventListener("abort", abort);
+  if ("problem" in answer) return { reason: answer.problem };
+  return (chatPlatformOf(channel)?.setbackIn ?? webhookSetback)(answer);
+}

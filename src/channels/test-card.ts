@@ -1,0 +1,22 @@
+import { randomUUID } from "node:crypto";
+import type { Card } from "./cards/card.js";
+import { titled } from "./cards/notice-cards.js";
+import { PHRASES } from "./cards/phrases.js";
+import { type Channel, channelProblem } from "./channel.js";
+import { webhookPost } from "./platforms/webhook.js";
+import { chatPlatformOf, send } from "./send.js";
+
+/** Sends one message at once, past the outbox. Throws an error that says why it was not accepted. */
+export async function sendTestCard(channel: Channel): Promise<void> {
+  const problem = channelProblem(channel);
+  if (problem) throw new Error(problem);
+  const now = Date.now();
+  const say = PHRASES[channel.language];
+  const card: Card = { title: titled(say.test), tone: "info", sections: [{ lines: [say.testText] }] };
+  const event = { id: `msg_${randomUUID()}`, at: now, content: { type: "channel.test", channel: channel.name } };
+  const setback = await send(
+    channel,
+    chatPlatformOf(channel)?.post(card, channel, now) ?? webhookPost(event, channel, now),
+  );
+  if (setback) throw new Error(setback.reason);
+}

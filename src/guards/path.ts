@@ -1,0 +1,101 @@
+import { resolve } from "node:path";
+import { z } from "zod";
+import type { Json } from "../model/json.js";
+import { oneOrMany } from "../model/options.js";
+import { listOf, quote } from "../model/text.js";
+import { type Guard, type GuardContext, refuse, type Verdict } from "./guard.js";
+import { compileException, type Exception } from "./path/exceptions.js";
+import { absoluteFrom, type Location, locate, partBelow, realPathOf } from "./path/locate.js";
+import { holdsOwnFile, isOwnFile } from "./path/own-files.js";
+
+const LONGEST_PATH = 4096;
+const OUTSIDE = "is outside the permitted folders";
+
+const name = z.string().trim().min(1, "must not be empty");
+
+export const pathOptions = z.strictObject({
+  within: oneOrMany(name).refine((roots) => roots.length > 0, "must name at least one folder"),
+  except: oneOrMany(name).optional(),
+  base: name.optional(),
+});
+
+export type PathOptions = z.output<typeof pathOptions>;
+
+interface Bounds {
+  /** Real paths. */
+  roots: readonly string[];
+  exceptions: readonly Exception[];
+}
+
+/** Relative paths in `options` start at `baseDir`. */
+export function createPathGuard(options: PathOptions, baseDir: string): Guard {
+  const fromPolicy = (path: string): string => resolve(absoluteFrom(baseDir, path));
+  const within = options.within.map(fromPolicy);
+  const wildcard = options.within.find((root) => root.includes("*"));
+  if (wildcard !== undefined) throw new Error(`within takes folders, not patterns such as ${quote(wildcard)}.`);
+  const base = options.base === undefined ? within[0] : fromPolicy(options.base);
+  if (base === undefined) throw new Error("within must name at least one folder.");
+  const exceptions = (options.except ?? []).map((pattern) => compileException(pattern, baseDir));
+  const excepted = exceptions.length > 0 ? `, except ${listOf(options.except ?? [])}` : "";
+
+  return {
+    allows: `a path inside ${listOf(within, "or")}${excepted}`,
+    check(value: Json, context: GuardContext): Verdict {
+      if (typeof value !== "string") return refuse("is not a path written as text");
+      const malformed = faultInText(value);
+      if (malformed) return refuse(malformed);
+      const bounds = { roots: within.map(realPathOf), exceptions };
+      try {
+        const location = locate(absoluteFrom(base, value));
+        let fault = faultAt(location, bounds, context);
+        for (const reading of looseReadings(value, location.path)) {
+          fault ??= faultAt(locate(absoluteFrom(base, reading)), bounds, context);
+        }
+        return fault ? refuse(fault) : { ok: true, value: location.path };
+      } catch {
+        // Nothing is told about what lies outside, not even that it cannot be read.
+        const named = resolve(absoluteFrom(base, value));
+        if ([...within, ...bounds.roots].every((root) => partBelow(root, named) === undefined)) return refuse(OUTSIDE);
+        return refuse("cannot be followed: its links loop, a name is too long or ambiguous, or a folder is unreadable");
+      }
+    },
+  };
+}
+
+function faultInText(path: string): string | undefined {
+  if (path.trim() === "") return "is empty";
+  if (path.length > LONGEST_PATH) return `is longer than ${LONGEST_PATH} characters`;
+  if (/\p{Cc}/u.test(path)) return "contains a control character";
+  if (/^(file:\/|[a-z][a-z\d+.-]+:\/\/)/i.test(path)) return "is a URL, not a path";
+  if (/^~[a-z_][\w-]*(\/|$)/i.test(path)) return "names another user's home folder";
+  if (process.platform !== "win32") return /^[a-z]:([\\/]|$)/i.test(path) ? "is a Windows path" : undefined;
+  // Windows drops a name's trailing dots and spaces, and reads "name:stream" as a part of "name".
+  return /(?<!^[a-z]):|[^.\\/][. ]+([\\/]|$)/i.test(path) ? "has a name that Windows reads as another" : undefined;
+}
+
+/** Some tools strip quotes and spaces from a path, or take `\` for `/`. What they would open must pass too. */
+function looseReadings(given: string, located: string): Set<string> {
+  const readings = new Set<string>();
+  for (const path of [given, located]) {
+    const stripped = path.replace(/^[\s"']+|(?<![\s"'])[\s"']+$/g, "");
+    readings.add(stripped).add(stripped.replaceAll("\\", "/"));
+  }
+  readings.delete(given);
+  readings.delete(located);
+  return readings;
+}
+
+function faultAt({ path, aliases }: Location, bounds: Bounds, { ownFiles, tool }: GuardContext): string | undefined {
+  const { roots, exceptions } = bounds;
+  const enclosing = roots.filter((root) => partBelow(root, path) !== undefined);
+  if (enclosing.length === 0) return OUTSIDE;
+  if (enclosing.some((root) => isOwnFile(path, root, ownFiles))) return "is one of the gateway's own files";
+  const exception = exceptions.find(({ covers }) => [path, ...aliases].some((name) => covers(name, roots)));
+  if (exception) return `matches the excluded pattern ${quote(exception.pattern)}`;
+
+  const mayBeMoved = !tool.readOnly && tool.riskLevel !== "low" && enclosing.some((root) => root !== path);
+  if (!mayBeMoved) return undefined;
+  if (holdsOwnFile(path, ownFiles)) return "is a folder that holds the gateway's own files";
+  const inside = exceptions.find(({ isAnchoredIn }) => isAnchoredIn(path, roots));
+  return inside && `is a folder that holds the excluded ${quote(inside.pattern)}`;
+}

@@ -1,0 +1,95 @@
+import { isIP } from "node:net";
+import { domainToUnicode } from "node:url";
+import { z } from "zod";
+import type { Json } from "../model/json.js";
+import { oneOrMany } from "../model/options.js";
+import { listOf, quote } from "../model/text.js";
+import { type Guard, PASS, refuse, type Verdict } from "./guard.js";
+
+export const urlOptions = z.strictObject({
+  hosts: oneOrMany(z.string().trim()).refine((hosts) => hosts.length > 0, 'must name at least one host, or "*"'),
+  schemes: oneOrMany(z.string().trim())
+    .refine((schemes) => schemes.length > 0, "must name at least one scheme")
+    .optional(),
+});
+
+export type UrlOptions = z.output<typeof urlOptions>;
+
+const DEFAULT_PORTS = new Map(Object.entries({ http: 80, https: 443, ws: 80, wss: 443, ftp: 21 }));
+const URL_START = /^([a-z][a-z\d+.-]*):\/\/([^/?#]+)/i;
+const HOST_AND_PORT = /^(\[[\da-f:.]+\]|[^:[\]]{1,254})(?::(\d{1,5}|\*))?$/i;
+const LOCAL_NAME = /^[^.]*$|\.(localhost|localdomain|local|internal|lan|home\.arpa)$/;
+
+interface HostRule {
+  matches(host: string): boolean;
+  /** Left out, only the scheme's default port is allowed. */
+  port: string | undefined;
+}
+
+/** Judges the text alone: it resolves no name and connects to nothing. */
+export function createUrlGuard(options: UrlOptions): Guard {
+  const rules = options.hosts.map(parseHostRule);
+  const schemes = (options.schemes ?? ["https"]).map(parseScheme);
+  const hosts = options.hosts.map((host) => (host === "*" ? "any public host name" : host));
+
+  return {
+    allows: `a URL that starts with ${listOf(
+      schemes.map((scheme) => `${scheme}://`),
+      "or",
+    )} on ${listOf(hosts, "or")}`,
+    check(value: Json): Verdict {
+      if (typeof value !== "string") return refuse("is not a URL written as text");
+      if (/[\p{Cc}\p{Zl}\p{Zp}]/u.test(value)) return refuse("contains a control character");
+      const [start, typedScheme = "", authority = ""] = URL_START.exec(value) ?? [];
+      if (start === undefined) return refuse("is not a full URL with a scheme and a host");
+      const scheme = typedScheme.toLowerCase();
+      if (!schemes.includes(scheme)) return refuse(`uses the scheme ${quote(scheme)}, which is not permitted`);
+      // Some parsers read on to the first slash, and would take "a.example#@b.example" for b.example.
+      if (/^[^/]*@/.test(value.slice(scheme.length + 3))) return refuse("has a user name or password before its host");
+
+      const [, typedHost = "", typedPort] = HOST_AND_PORT.exec(authority) ?? [];
+      const host = canonicalHost(typedHost);
+      if (host === undefined || !URL.canParse(value)) return refuse("has a host or port that is not written plainly");
+      const forHost = rules.filter((rule) => rule.matches(host));
+      if (forHost.length === 0) return refuse(`is on the host ${quote(host)}, which is not permitted`);
+      const defaultPort = DEFAULT_PORTS.get(scheme);
+      const port = typedPort === undefined ? defaultPort : Number(typedPort);
+      if (!forHost.some((rule) => rule.port === "*" || port === (rule.port ? Number(rule.port) : defaultPort))) {
+        return refuse(`uses ${port === undefined ? "a port" : `port ${port}`}, which is not permitted`);
+      }
+      // A tool that splits at spaces would find a second URL there.
+      return /\s/.test(value) ? { ok: true, value: value.trimEnd().replace(/\s/g, encodeURIComponent) } : PASS;
+    },
+  };
+}
+
+/** The host in ASCII, or undefined when parsers could disagree on it, as on `0x7f.1`, `a%2eb` or full-width letters. */
+function canonicalHost(typed: string): string | undefined {
+  if (!URL.canParse(`http://${typed}`)) return undefined;
+  const { hostname } = new URL(`http://${typed}`);
+  if (typed.startsWith("[")) return hostname;
+  const lower = typed.replace(/[A-Z]/g, (letter) => letter.toLowerCase());
+  // The two versions of IDNA map these four characters to different hosts.
+  const isPlain = lower === hostname || (lower === domainToUnicode(hostname) && !/ß|ς|\u200c|\u200d/.test(lower));
+  return isPlain && /^([\w-]+\.)*[\w-]+\.?$/.test(hostname) ? hostname.replace(/\.$/, "") : undefined;
+}
+
+function parseHostRule(text: string): HostRule {
+  const [, name = "", port] = HOST_AND_PORT.exec(text) ?? [];
+  if (Number(port) > 65535) throw new Error(`The port in ${quote(text)} is above 65535.`);
+  if (name === "*")
+    return { port, matches: (host) => isIP(host) === 0 && !host.startsWith("[") && !LOCAL_NAME.test(host) };
+  const isWildcard = name.startsWith("*.");
+  const known = canonicalHost(isWildcard ? name.slice(2) : name);
+  if (known === undefined) {
+    const examples = "example.com, *.example.com, example.com:8443 or [2001:db8::1]";
+    throw new Error(`${quote(text)} is not a host. Write one such as ${examples}, with no scheme or path.`);
+  }
+  return { port, matches: (host) => (isWildcard ? host.endsWith(`.${known}`) : host === known) };
+}
+
+function parseScheme(text: string): string {
+  const scheme = /^([a-z][a-z\d+.-]*)(:|:\/\/)?$/i.exec(text)?.[1];
+  if (scheme === undefined) throw new Error(`${quote(text)} is not a scheme. Write one such as https.`);
+  return scheme.toLowerCase();
+}

@@ -1,0 +1,86 @@
+import type { ClientRequest, IncomingHttpHeaders, IncomingMessage } from "node:http";
+
+export interface HttpRequest {
+  method: string;
+  url: URL;
+  headers: Record<string, string>;
+  body?: string | undefined;
+  signal: AbortSignal;
+  /** The most bytes of an answer that are read. */
+  limit: number;
+}
+
+export interface Answer {
+  status: number;
+  headers: IncomingHttpHeaders;
+  text: string;
+}
+
+export interface Breakdown {
+  /** Such as `the connection was refused`. It quotes nothing of the request. */
+  problem: string;
+  /** False only if no connection was ever ready, so that the server cannot have seen the request. */
+  mayHaveArrived: boolean;
+  /** A kept-alive connection broke, as when the server had just closed it. */
+  staleConnection?: boolean;
+}
+
+const PROBLEMS: Record<string, string> = {
+  ECONNREFUSED: "the connection was refused",
+  ECONNRESET: "the connection was closed",
+  EPIPE: "the connection was closed",
+  ENOTFOUND: "the host name is not known",
+  EAI_AGAIN: "the host name could not be looked up",
+  ETIMEDOUT: "the connection timed out",
+};
+
+/**
+ * One request and its answer. It follows no redirect and never rejects.
+ * Unlike `fetch`, `node:http` shows whether a failed request ever had a connection.
+ */
+export async function exchange(request: HttpRequest): Promise<Answer | Breakdown> {
+  const { method, url, body, signal, limit } = request;
+  const isSecure = url.protocol === "https:";
+  let mayHaveArrived = false;
+  let outgoing: ClientRequest | undefined;
+  try {
+    const client = isSecure ? await import("node:https") : await import("node:http");
+    signal.throwIfAborted();
+    const headers = { "user-agent": "sallyport", "accept-encoding": "identity", ...request.headers };
+    const incoming = await new Promise<IncomingMessage>((resolve, reject) => {
+      outgoing = client.request(url, { method, headers, signal }, resolve);
+      outgoing.on("error", reject).on("close", () => reject({ code: "ECONNRESET" }));
+      outgoing.on("socket", (socket) => {
+        if (!socket.connecting) mayHaveArrived = true;
+        else socket.once(isSecure ? "secureConnect" : "connect", () => (mayHaveArrived = true));
+      });
+      outgoing.end(body);
+    });
+    const status = incoming.statusCode ?? 0;
+    const chunks: Buffer[] = [];
+    let size = 0;
+    for await (const chunk of incoming as AsyncIterable<Buffer>) {
+      size += chunk.length;
+      if (size > limit) return { problem: `the answer (HTTP ${status}) is over ${limit} bytes`, mayHaveArrived: true };
+      chunks.push(chunk);
+    }
+    // An answer that ends with its connection looks whole when it is cut short from this side.
+    signal.throwIfAborted();
+    return { status, headers: incoming.headers, text: new TextDecoder().decode(Buffer.concat(chunks)) };
+  } catch (error) {
+    if (signal.aborted) return { problem: "no answer came in time", mayHaveArrived };
+    // Only the code is used, since an error's message may quote the URL or a header.
+    const code = String((error as NodeJS.ErrnoException).code ?? "no error code");
+    const problem = PROBLEMS[code] ?? `the request failed (${code})`;
+    return { problem, mayHaveArrived, staleConnection: outgoing?.reusedSocket === true && code === "ECONNRESET" };
+  }
+}
+
+export function isSuccess({ status }: Answer): boolean {
+  return status >= 200 && status < 300;
+}
+
+/** `HTTP 503`. */
+export function describeStatus({ status }: Answer): string {
+  return status >= 300 && status < 400 ? `HTTP ${status}, a redirect, which is not followed` : `HTTP ${status}`;
+}

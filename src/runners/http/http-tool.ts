@@ -1,0 +1,101 @@
+import { z } from "zod";
+import { LIMITS } from "../../model/call.js";
+import { formatDuration, LONGEST_TIMER } from "../../model/duration.js";
+import { messageOf } from "../../model/errors.js";
+import type { Json, JsonObject } from "../../model/json.js";
+import { quote } from "../../model/text.js";
+import type { Run, Runner, RunResult } from "../runner.js";
+import { checkedHeaders, credentialMask, headersOption, methodOption } from "./endpoint.js";
+import { type Answer, type Breakdown, describeStatus, exchange, isSuccess } from "./exchange.js";
+import { parseJsonBody } from "./json-body.js";
+import { parseUrlTemplate } from "./url-template.js";
+
+export const httpToolOptions = z.strictObject({
+  method: methodOption(["GET", "POST", "PUT", "PATCH", "DELETE"]).default("GET"),
+  url: z.string(),
+  headers: headersOption.optional(),
+});
+
+export type HttpToolOptions = z.output<typeof httpToolOptions>;
+
+/** Throws a plain error if the URL or a header is malformed. */
+export function createHttpRunner({ method, url, headers }: HttpToolOptions): Runner {
+  const template = parseUrlTemplate(url);
+  if (template.usesValue) throw new Error("The URL has {value}, which only a lookup is given. Use {args.name}.");
+  const ownHeaders = checkedHeaders(headers);
+  const mask = credentialMask(url, ownHeaders);
+  const inUrl = new Set(template.argumentPaths.flatMap((path) => (path.length === 1 ? path : [])));
+  const hasBody = method !== "GET" && method !== "DELETE";
+
+  return async (run: Run): Promise<RunResult> => {
+    const rest = Object.fromEntries(Object.entries(run.arguments).filter(([name]) => !inUrl.has(name)));
+    let target: URL;
+    try {
+      target = template.expand({ args: run.arguments, principal: run.principal });
+      if (!hasBody) addToQuery(target, rest);
+    } catch (error) {
+      return { ended: "not_started", message: `The request was not sent: ${messageOf(error)}.` };
+    }
+
+    const stop = new AbortController();
+    const abort = (): void => stop.abort();
+    const timer = setTimeout(abort, Math.min(run.timeoutMs, LONGEST_TIMER));
+    if (run.signal?.aborted) abort();
+    run.signal?.addEventListener("abort", abort);
+    const answer = await exchange({
+      method,
+      url: target,
+      headers: {
+        accept: "application/json, */*;q=0.5",
+        ...(hasBody && { "content-type": "application/json" }),
+        ...run.traceHeaders,
+        ...ownHeaders,
+        "idempotency-key": run.callId,
+      },
+      body: hasBody ? JSON.stringify(rest) : undefined,
+      signal: stop.signal,
+      limit: LIMITS.requestBytes,
+    });
+    clearTimeout(timer);
+    run.signal?.removeEventListener("abort", abort);
+
+    if ("status" in answer) return resultOf(answer, mask);
+    if (!stop.signal.aborted) return resultOfBreakdown(answer);
+    const problem = run.signal?.aborted ? "the caller gave up" : `no answer came in ${formatDuration(run.timeoutMs)}`;
+    return resultOfBreakdown({ ...answer, problem });
+  };
+}
+
+function addToQuery(url: URL, args: JsonObject): void {
+  // Servers differ on which of two parameters wins, and some read "Tenant" or "tenant[]" as "tenant".
+  const stem = (name: string): string => name.trim().toLowerCase().replace(/\[.*/s, "");
+  const fixed = [...url.searchParams.keys()].map((name) => name.toLowerCase());
+  const pairs = Object.entries(args).flatMap(([name, value]) => {
+    if (fixed.includes(name.toLowerCase()) || fixed.includes(stem(name))) {
+      throw new Error(`the argument ${quote(name)} would replace a parameter that the tool's URL sets. Leave it out`);
+    }
+    return (Array.isArray(value) ? value : [value])
+      .filter((item) => item !== null)
+      .map((item) => [name, typeof item === "string" ? item : JSON.stringify(item)].map(encodeURIComponent).join("="));
+  });
+  url.search = [url.search.slice(1), ...pairs].filter(Boolean).join("&");
+}
+
+function resultOf(answer: Answer, mask: (text: string) => string): RunResult {
+  if (isSuccess(answer)) return { ended: "succeeded", result: bodyOf(answer, answer.text) };
+  const result = bodyOf(answer, mask(answer.text));
+  const detail = result === null ? "." : `: ${quote(result, 500)}`;
+  return { ended: "failed", message: `The service answered ${describeStatus(answer)}${detail}`, result };
+}
+
+function bodyOf({ headers }: Answer, text: string): Json {
+  if (text === "") return null;
+  const parsed = /json/i.test(headers["content-type"] ?? "") || /^\s*[[{]/.test(text) ? parseJsonBody(text) : undefined;
+  return parsed === undefined ? text : parsed;
+}
+
+function resultOfBreakdown({ problem, mayHaveArrived }: Breakdown): RunResult {
+  return mayHaveArrived
+    ? { ended: "unknown", message: `The request was sent, but ${problem}.`, cause: problem }
+    : { ended: "not_started", message: `The request was not sent: ${problem}.`, cause: problem };
+}
