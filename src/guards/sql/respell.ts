@@ -5,7 +5,6 @@ const EQUIVALENTS: Record<TokenDialect, readonly (readonly [keys: string[], text
   mysql: [
     [["CREATE", "TABLE"], "CREATE TABLE"],
     [["TABLE"], "SELECT * FROM"],
-    [["SOUNDS", "LIKE"], "LIKE"],
     [["WITH", "ROLLUP"], ""],
   ],
   sqlite: [
@@ -30,5 +29,5 @@ function spell({ kind, text, key }: Token, next: Token | undefined): string {
   if (kind !== "word") return text;
   // A character set before a string, as in N'...' or _utf8mb4'...'.
   if (/^(?:N|_UTF8\w*|_BINARY|_LATIN1)$/.test(key ?? "") && next?.text.startsWith("'")) return "BINARY";
-  return /^[A-Za-z_]\w*$/.test(text) ? text : `\`${text}\``;
+  return /^[A-Z_]/.test(key ?? "") ? text : `\`${text}\``;
 }

@@ -45,7 +45,8 @@ class Walk {
 
   visit(node: unknown, outer: ReadonlySet<string>): void {
     if (typeof node !== "object" || node === null) return;
-    const ctes = "with" in node && node.with ? this.visitWith(node.with as With, outer) : outer;
+    const definitions = Array.isArray(node) ? undefined : (node as { with?: With }).with;
+    const ctes = definitions ? this.visitWith(definitions, outer) : outer;
     for (const [key, child] of Object.entries(node)) {
       if (key === "with" || INERT.has(key) || child === undefined || child === null) continue;
       if (/^[A-Z]/.test(key) && !READ_NODES.has(key)) throw unknownConstruct(key);
