@@ -56,12 +56,13 @@ function refuseReservedWords(tokens: readonly Token[], dialect: TokenDialect): v
 function parseTokens(tokens: readonly Token[], dialect: TokenDialect): unknown {
   let statements: unknown[];
   try {
-    statements = parse(respell(tokens, dialect), dialect);
+    // The parser stops without a word at a stray END. Finding a second statement proves that it read all of the first.
+    statements = parse(`${respell(tokens, dialect)} ; COMMIT`, dialect);
   } catch (error) {
     // Any other error is a trap, after which the parser must be replaced. Positions refer to the respelt text.
     const detail = /^sql parser error: (.*?)(?: at Line: \d+, Column: \d+)?$/s.exec((error as Error).message)?.[1];
-    throw detail === undefined ? error : unparsable(detail);
+    throw detail === undefined ? error : unparsable(detail.replace(/found: ;$/, "found the end"));
   }
-  if (statements.length !== 1) throw notOneStatement(statements.length);
+  if (statements.length !== 2) throw unparsable("END closes no CASE; quote it if it is a name");
   return statements[0];
 }

@@ -1,4 +1,13 @@
-import { foldCase, type Reading, Refusal, ROW_LOCK, SELECT_INTO, unknownConstruct, words } from "./reading.js";
+import {
+  foldCase,
+  type Reading,
+  Refusal,
+  ROW_LOCK,
+  SELECT_INTO,
+  unknownConstruct,
+  unparsable,
+  words,
+} from "./reading.js";
 import type { TokenDialect } from "./tokens.js";
 
 /** Every kind of node that a read may hold. The parser knows many more, from other databases. */
@@ -17,10 +26,18 @@ const READ_NODES = words(`
 /** Keys under which there are only types and the parser's own notes. */
 const INERT = words("span data_type type select_token with_token closing_paren_token case_token end_token token");
 
+/** Reserved words that lead to a table. If the parser took one for a name, it has missed that table. */
+const LEADS_TO_TABLE = words("from join straight_join select in union except intersect with");
+
 /** Tables that SQLite and its shell supply, which run a pragma or read files when they are selected from. */
 const SQLITE_ACTIVE_TABLE = /^(?:pragma_|(?:sqlite_dbpage|sqlite_dbdata|sqlite_dbptr|fsdir|zipfile)$)/;
 
-type ObjectName = { Identifier?: { value: string; quote_style?: string } }[];
+interface Identifier {
+  value: string;
+  quote_style?: string;
+}
+
+type ObjectName = { Identifier?: Identifier }[];
 
 interface Named {
   name: ObjectName;
@@ -45,6 +62,7 @@ class Walk {
 
   visit(node: unknown, outer: ReadonlySet<string>): void {
     if (typeof node !== "object" || node === null) return;
+    refuseKeywordAsName(node);
     const definitions = Array.isArray(node) ? undefined : (node as { with?: With }).with;
     const ctes = definitions ? this.visitWith(definitions, outer) : outer;
     for (const [key, child] of Object.entries(node)) {
@@ -101,4 +119,10 @@ function partsOf({ name }: Named): string[] {
     if (!part.Identifier) throw unknownConstruct("a computed name");
     return part.Identifier.value;
   });
+}
+
+function refuseKeywordAsName({ value, quote_style }: Partial<Identifier>): void {
+  if (typeof value === "string" && !quote_style && LEADS_TO_TABLE.has(foldCase(value))) {
+    throw unparsable(`${value} stands where a name or a value should`);
+  }
 }
