@@ -1,5 +1,5 @@
-import { createHash } from "node:crypto";
 import { DAY, HOUR, MINUTE, SECOND } from "../model/duration.js";
+import { keyOf } from "../model/ids.js";
 import type { Table } from "../store/tables.js";
 import type { Channel } from "./channel.js";
 import type { Rate, Setback } from "./platforms/platform.js";
@@ -26,7 +26,7 @@ const FRESH: Pace = { changedAt: 0, spentUntil: 0, pausedUntil: 0, failures: 0 }
 
 /** A limit belongs to the robot, so channels with one URL share a pace, and a corrected URL starts afresh. */
 export function paceKey({ url }: Channel): string {
-  return createHash("sha256").update(url).digest("hex").slice(0, 32);
+  return keyOf(url);
 }
 
 /** The pace to go by. One written before the clock was set far back would silence the channel until it caught up. */

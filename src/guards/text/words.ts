@@ -5,44 +5,56 @@ import { asRead, foldCase, GAP } from "./fold.js";
 const UNSPACED = ["Han", "Hiragana", "Katakana", "Hangul", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan"];
 const LETTER = `[[\\p{L}\\p{N}]--[${UNSPACED.map((script) => `\\p{Script_Extensions=${script}}`).join("")}]]`;
 
+/** A trie by UTF-16 unit, so that a list of thousands of words costs no more to search than a list of one. */
+interface Branch {
+  next: Map<string, Branch>;
+  word?: string;
+}
+
 /** Returns a function that names the first of `words` found in text that has been through `asRead`. */
 export function wordFinder(words: readonly string[]): (read: string) => string | undefined {
-  const isLetter = new RegExp(LETTER, "v");
-  const entries = words.map((word) => {
-    const characters = [...foldCase(asRead(word)).replaceAll(GAP, "").trim().replace(/\s+/g, " ")];
-    if (characters.length === 0) throw new Error(`forbid_words has the empty word ${quote(word)}.`);
-    return {
-      word,
-      source: characters.map(sourceOf).join(""),
-      before: isLetter.test(characters[0] ?? "") ? `(?<!${LETTER}_?)` : "",
-      after: isLetter.test(characters.at(-1) ?? "") ? `(?!_?${LETTER})` : "",
-    };
-  });
-
-  // One expression for each kind of edge, since the class of letters is costly to compile.
-  const groups = new Map<string, typeof entries>();
-  for (const entry of entries) {
-    const group = groups.get(entry.before + entry.after) ?? [];
-    groups.set(entry.before + entry.after, group);
-    group.push(entry);
+  const root: Branch = { next: new Map() };
+  for (const word of words) {
+    const spelling = comparable(asRead(word)).replaceAll(GAP, "").trim();
+    if (spelling === "") throw new Error(`forbid_words has the empty word ${quote(word)}.`);
+    let branch = root;
+    for (const unit of spelling.split("")) {
+      const next = branch.next.get(unit) ?? { next: new Map() };
+      branch.next.set(unit, next);
+      branch = next;
+    }
+    branch.word ??= word;
   }
-  const searches = [...groups.values()].map((group) => {
-    const sources = group.map(({ source }) => source).join("|");
-    return { group, expression: new RegExp(`${group[0]?.before}(?:${sources})${group[0]?.after}`, "v") };
-  });
+
+  // One underscore joins, as in "last_update". Two, or one at an end, are decoration.
+  const joint = new RegExp(`(?<=${LETTER}_?)(?=${LETTER})|(?<=${LETTER})(?=_${LETTER})`, "vy");
+  const isInsideWord = (text: string, position: number): boolean => {
+    joint.lastIndex = position;
+    return joint.test(text);
+  };
+
+  const wordAt = (text: string, start: number, from: Branch | undefined, position: number): string | undefined => {
+    for (let branch = from, end = position; branch; end++) {
+      if (branch.word !== undefined && !isInsideWord(text, start) && !isInsideWord(text, end)) return branch.word;
+      const unit = text.charAt(end);
+      // An invisible character may be nothing inside a word, or the space of a phrase.
+      const phrase = unit === GAP ? wordAt(text, start, branch.next.get(" "), end + 1) : undefined;
+      if (phrase !== undefined) return phrase;
+      if (unit !== GAP) branch = branch.next.get(unit);
+    }
+    return undefined;
+  };
 
   return (read) => {
-    const text = foldCase(read).replace(/[\s\u200b]{2,}|[^\S ]/g, (blank) => (/\s/.test(blank) ? " " : GAP));
-    for (const { group, expression } of searches) {
-      const found = expression.exec(text)?.[0];
-      if (found === undefined) continue;
-      return group.find(({ source }) => new RegExp(`^${source}$`, "v").test(found))?.word ?? found;
+    const text = comparable(read);
+    for (let start = 0; start < text.length; start++) {
+      const word = wordAt(text, start, root.next.get(text.charAt(start)), start + 1);
+      if (word !== undefined) return word;
     }
     return undefined;
   };
 }
 
-function sourceOf(character: string, position: number): string {
-  if (character === " ") return `[ ${GAP}]`;
-  return `${position === 0 ? "" : `${GAP}?`}\\u{${character.codePointAt(0)?.toString(16)}}`;
+function comparable(read: string): string {
+  return foldCase(read).replace(/[\s\u200b]{2,}|[^\S ]/g, (blank) => (/\s/.test(blank) ? " " : GAP));
 }
