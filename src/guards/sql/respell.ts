@@ -14,6 +14,7 @@ const EQUIVALENTS: Record<TokenDialect, readonly Equivalent[]> = {
     [["WITH", "ROLLUP"], ""],
     [["MOD", "("], "MOD ("],
     [["MOD"], "%"],
+    [["!"], "-"],
     ...[...COMPOUND_UNITS].map((unit): Equivalent => [[unit], "DAY"]),
   ],
   sqlite: [
