@@ -138,6 +138,6 @@ class Walk {
     if (!node.endsWith("Stmt")) return unknownConstruct(node);
     if (/^(?:Insert|Update|Delete|Merge)Stmt$/.test(node)) return notARead(node.replace("Stmt", ""));
     const first = scanSync(this.sql).tokens.find(({ text }) => /^\w/.test(text))?.text ?? node;
-    return notARead(/^explain$/i.test(first) ? "EXPLAIN of a statement other than SELECT" : first);
+    return notARead(/^explain$/i.test(first) ? "EXPLAIN of a statement other than SELECT" : first.toUpperCase());
   }
 }

@@ -30,7 +30,7 @@ export function notOneStatement(count: number): Refusal {
 }
 
 export function notARead(statement: string): Refusal {
-  return new Refusal(`is not a read: it uses ${printable(statement.toUpperCase())}`);
+  return new Refusal(`is not a read: it uses ${printable(statement)}`);
 }
 
 export function unparsable(detail: string): Refusal {

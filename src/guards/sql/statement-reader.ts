@@ -32,7 +32,7 @@ function onlyStatement(tokens: Token[]): Token[] {
   const starts = tokens.filter((token, index) => token.key !== ";" && (index === 0 || tokens[index - 1]?.key === ";"));
   const [first] = starts;
   if (!first || starts.length > 1) throw notOneStatement(starts.length);
-  if (first.kind === "word" && !OPENERS.has(first.key ?? "")) throw notARead(first.text);
+  if (first.kind === "word" && !OPENERS.has(first.key ?? "")) throw notARead(first.key ?? first.text);
   return tokens.filter(({ key }) => key !== ";");
 }
 
