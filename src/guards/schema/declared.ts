@@ -49,6 +49,7 @@ export function missingFrom(schemas: readonly JsonSchema[], path: ArgumentPath):
     const types = new Set(facets.flatMap((facet) => facet.type ?? []));
     if (depth > 0 && types.size > 0 && !types.has(typeof step === "string" ? "object" : "array")) {
       if (typeof step !== "string") return `the argument ${parent} is not a list.`;
+      if (types.has("array") && step === "length") return `the argument ${parent} is a list; its length is size(...).`;
       const throughItems = quote(`${formatPath(path.slice(0, depth))}[*].${step}`);
       if (types.has("array")) return `the argument ${parent} is a list. Did you mean ${throughItems}?`;
       return `the argument ${parent} is not an object, so it has no field ${quote(step)}.`;

@@ -101,10 +101,28 @@ export class Explainer {
       this.report(place, expected, `${describeValue(value)}, which fits ${fitting.length} of them`);
       return;
     }
+    if (isJsonObject(value) && this.explainTag(branches, value, place)) return;
     // Inside a list or an object, the faults of the branch that was plainly meant say more than a list of all.
     const meant = typeof value === "object" && value !== null ? this.meantBranch(branches, value) : undefined;
     if (meant === undefined) this.report(place, this.describe({ anyOf: branches }), describeValue(value));
     else this.explain(meant, value, place);
+  }
+
+  /** Reports a field that tells the branches apart, when its value belongs to none of them. */
+  private explainTag(branches: Shape[], object: JsonObject, place: Place): boolean {
+    const kinds = branches
+      .map((branch) => facetsOf([branch], this.validator.document))
+      .filter((facets) => facets.some((facet) => facet.properties));
+    for (const name of declaredBy(kinds[0] ?? []).names) {
+      const tags = kinds.map((facets) => facets.map((facet) => propertyOf(facet, name)).filter(isTag));
+      if (kinds.length < 2 || !Object.hasOwn(object, name) || tags.some((each) => each.length === 0)) continue;
+      const value = object[name] as Json;
+      if (tags.flat().some((tag) => this.validator.accepts(tag, value))) continue;
+      const allowed = new Set(tags.flat().flatMap((tag) => tag.enum ?? []));
+      this.report([...place, name], this.describe({ enum: [...allowed] }), describeValue(value));
+      return true;
+    }
+    return false;
   }
 
   /** The one branch that takes this kind of value, agrees with its tag (`"kind": "card"`), and knows most of its keys. */

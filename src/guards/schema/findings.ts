@@ -2,7 +2,7 @@ import { formatPath, type Place } from "../../model/argument-path.js";
 import type { Json, JsonObject } from "../../model/json.js";
 import type { Issue } from "../../model/outcome.js";
 import { nearest, quote, shorten, visible } from "../../model/text.js";
-import { MOST_ISSUES } from "./messages.js";
+import { MOST_ISSUES, NO_SUCH } from "./messages.js";
 import { describeValue, someOf } from "./wording.js";
 
 /** The issues of one call: without repeats, and bounded in number. */
@@ -31,7 +31,7 @@ export class Findings {
     if (meant !== undefined) hint = `did you mean ${quote(meant)}?`;
     else if (this.issues.some((issue) => issue.expected.includes(hint))) hint = "leave it out";
     this.unknownPaths.add(path);
-    this.add([...place, key], `no such ${noun} (${hint})`, describeValue(object[key] as Json));
+    this.add([...place, key], `${NO_SUCH} ${noun} (${hint})`, describeValue(object[key] as Json));
   }
 }
 

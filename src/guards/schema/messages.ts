@@ -3,14 +3,20 @@ import { quote } from "../../model/text.js";
 
 export const MOST_ISSUES = 25;
 
+/** How `expected` starts for a name that the schema does not know. */
+export const NO_SUCH = "no such";
+
 /** The whole message for a model whose arguments do not fit the schema. */
 export function describeIssues(tool: string, issues: readonly Issue[]): string {
   return [
     `The call to ${quote(tool)} did not run because its arguments are not valid:`,
-    ...issues.map(
-      ({ path, expected, received }) => `- ${path || "the arguments"}: expected ${expected}; got ${received}.`,
-    ),
+    ...issues.map(describeIssue),
     ...(issues.length >= MOST_ISSUES ? ["There may be more faults of the same kinds."] : []),
     `Correct ${issues.length === 1 ? "this" : "all of these"} and call the tool again.`,
   ].join("\n");
+}
+
+function describeIssue({ path, expected, received }: Issue): string {
+  const fault = expected.startsWith(NO_SUCH) ? expected : `expected ${expected}; got ${received}`;
+  return `- ${path || "the arguments"}: ${fault}.`;
 }

@@ -81,6 +81,10 @@ class Reader {
       if (node.items.length > 0) shape.prefixItems = children("items");
       if (node.additionalItems != null) shape.items = child(node.additionalItems, "additionalItems");
     } else if (node.items != null) shape.items = child(node.items, "items");
+    // An item that fits `contains` counts as evaluated.
+    if (shape.contains !== undefined && shape.unevaluatedItems !== undefined) {
+      shape.unevaluatedItems = { anyOf: [shape.contains, shape.unevaluatedItems] };
+    }
 
     readObjectKeywords(node, shape, child);
     for (const source of [shape.pattern ?? [], Object.keys(shape.patternProperties ?? {})].flat()) {

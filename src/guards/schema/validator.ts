@@ -4,12 +4,12 @@ import type { Json } from "../../model/json.js";
 import { compilePattern, type Pattern } from "../pattern.js";
 import { fingerprint } from "./assertions.js";
 import { formatChecks } from "./formats.js";
-import type { SchemaDocument, Shape } from "./shape.js";
+import type { Keywords, SchemaDocument, Shape } from "./shape.js";
 
 const require = createRequire(import.meta.url);
 
 /** A recursive schema can visit one value exponentially often. No honest 4 MiB comes near this many visits. */
-const MOST_REFERENCES = 5_000_000;
+const MOST_REFERENCES = 10_000_000;
 
 /** Gives verdicts on a document and its parts, each compiled when first asked about. */
 export class Validator {
@@ -36,8 +36,10 @@ export class Validator {
       formats: options.formats ? formatChecks() : {},
       code: { regExp: Object.assign(regExp, { code: "compilePattern" }), optimize: false },
     });
-    // Ajv's own are quadratic, refuse 19.99 as a multiple of 0.01, and throw on an object with a `valueOf` key.
-    this.ajv.removeKeyword("uniqueItems").removeKeyword("multipleOf").removeKeyword("enum");
+    // Ajv's own take quadratic time (`uniqueItems`, `contains`), refuse 19.99 as a multiple of 0.01, and throw on an
+    // object with a `valueOf` key (`enum`).
+    for (const keyword of ["uniqueItems", "contains", "multipleOf", "enum"]) this.ajv.removeKeyword(keyword);
+    this.ajv.addKeyword({ keyword: "contains", type: "array", errors: false, compile: this.containing });
     this.ajv.addKeyword({ keyword: "uniqueItems", type: "array", errors: false, compile: () => allDiffer });
     this.ajv.addKeyword({ keyword: "multipleOf", type: "number", errors: false, compile: multipleOf });
     this.ajv.addKeyword({ keyword: "enum", errors: false, compile: oneOfValues });
@@ -52,10 +54,12 @@ export class Validator {
     this.compile(document.root);
   }
 
-  /** Judges a whole value. Questions about its parts then draw on the same allowance of work. */
+  /** Judges a whole value. Questions about its parts then share one more allowance of work. */
   validate(value: Json): boolean {
     this.referencesFollowed = 0;
-    return this.accepts(this.document.root, value);
+    const isValid = this.accepts(this.document.root, value);
+    this.referencesFollowed = 0;
+    return isValid;
   }
 
   accepts(shape: Shape, value: Json): boolean {
@@ -73,6 +77,13 @@ export class Validator {
     this.compiled.set(shape, check);
     return check;
   }
+
+  private readonly containing = (shape: Shape, { minContains = 1, maxContains = Infinity }: Keywords) => {
+    return (items: Json[]): boolean => {
+      const count = items.filter((item) => this.accepts(shape, item)).length;
+      return count >= minContains && count <= maxContains;
+    };
+  };
 
   private readonly countReference = (): void => {
     if (++this.referencesFollowed > MOST_REFERENCES) throw new Error("the arguments take too much work to validate");

@@ -18,6 +18,7 @@ const HINTS: [sign: RegExp, hint: string][] = [
   [/\bnot\s+in\b/i, "write !(item in list)"],
   [/\b(and|or|not)\s/i, "write &&, || and ! for and, or and not"],
   [/=>/, "write list.exists(item, condition)"],
+  [/\.(in\b|\w*[^\p{ASCII}])/u, 'write such a name in brackets, as in args["name"]'],
   [/\d_\d/, "write numbers without separators"],
 ];
 
