@@ -8,8 +8,9 @@ import type { Keywords, SchemaDocument, Shape } from "./shape.js";
 
 const require = createRequire(import.meta.url);
 
-/** A recursive schema can visit one value exponentially often. No honest 4 MiB comes near this many visits. */
-const MOST_REFERENCES = 10_000_000;
+/** A recursive schema can visit one value exponentially often, so following references has a time limit. */
+const LIMIT_MS = 1000;
+const REFERENCES_BETWEEN_CHECKS = 256;
 
 /** Gives verdicts on a document and its parts, each compiled when first asked about. */
 export class Validator {
@@ -18,6 +19,7 @@ export class Validator {
   private readonly compiled = new Map<Shape, (value: Json) => boolean>();
   private readonly patterns = new Map<string, Pattern>();
   private referencesFollowed = 0;
+  private deadline = 0;
 
   constructor(document: SchemaDocument, options: { formats: boolean }) {
     const { Ajv2020, _ } = require("ajv/dist/2020.js") as typeof import("ajv/dist/2020.js");
@@ -39,7 +41,12 @@ export class Validator {
     // Ajv's own take quadratic time (`uniqueItems`, `contains`), refuse 19.99 as a multiple of 0.01, and throw on an
     // object with a `valueOf` key (`enum`).
     for (const keyword of ["uniqueItems", "contains", "multipleOf", "enum"]) this.ajv.removeKeyword(keyword);
-    this.ajv.addKeyword({ keyword: "contains", type: "array", errors: false, compile: this.containing });
+    this.ajv.addKeyword({
+      keyword: "contains",
+      type: "array",
+      errors: false,
+      compile: (shape, parent) => this.containing(shape, parent as Keywords),
+    });
     this.ajv.addKeyword({ keyword: "uniqueItems", type: "array", errors: false, compile: () => allDiffer });
     this.ajv.addKeyword({ keyword: "multipleOf", type: "number", errors: false, compile: multipleOf });
     this.ajv.addKeyword({ keyword: "enum", errors: false, compile: oneOfValues });
@@ -54,7 +61,7 @@ export class Validator {
     this.compile(document.root);
   }
 
-  /** Judges a whole value. Questions about its parts then share one more allowance of work. */
+  /** Judges a whole value. Questions about its parts then share one more allowance of time. */
   validate(value: Json): boolean {
     this.referencesFollowed = 0;
     const isValid = this.accepts(this.document.root, value);
@@ -78,15 +85,17 @@ export class Validator {
     return check;
   }
 
-  private readonly containing = (shape: Shape, { minContains = 1, maxContains = Infinity }: Keywords) => {
-    return (items: Json[]): boolean => {
+  private containing(shape: Shape, { minContains = 1, maxContains = Infinity }: Keywords): (items: Json[]) => boolean {
+    return (items) => {
       const count = items.filter((item) => this.accepts(shape, item)).length;
       return count >= minContains && count <= maxContains;
     };
-  };
+  }
 
   private readonly countReference = (): void => {
-    if (++this.referencesFollowed > MOST_REFERENCES) throw new Error("the arguments take too much work to validate");
+    if (++this.referencesFollowed % REFERENCES_BETWEEN_CHECKS !== 0) return;
+    if (this.referencesFollowed === REFERENCES_BETWEEN_CHECKS) this.deadline = performance.now() + LIMIT_MS;
+    if (performance.now() > this.deadline) throw new Error(`validating took longer than ${LIMIT_MS} ms`);
   };
 }
 

@@ -67,7 +67,7 @@ export function describeShape(shape: Shape, document: SchemaDocument, depth: num
 function impliedTypes(shape: Keywords): string[] {
   const keywords = Object.keys(shape).join();
   const signs = {
-    string: /Length|pattern\b/,
+    string: /Length|format|pattern\b/,
     number: /imum|multipleOf/,
     array: /items|contains/i,
     object: /required|properties/i,
