@@ -34,9 +34,13 @@ export function currentPace(stored: Pace | undefined, now: number): Pace {
   return stored && stored.changedAt <= now + MINUTE ? stored : FRESH;
 }
 
-export function readyAt({ spentUntil, pausedUntil, lease }: Pace, rate: Rate | undefined): number {
+export function readyAt({ spentUntil, pausedUntil }: Pace, rate: Rate | undefined): number {
   const allowedAt = rate ? spentUntil - (rate.burst - 1) * rate.interval : 0;
-  return Math.max(allowedAt, pausedUntil, lease?.until ?? 0);
+  return Math.max(allowedAt, pausedUntil);
+}
+
+export function isLeased({ lease }: Pace, now: number): boolean {
+  return lease !== undefined && lease.until > now;
 }
 
 /** How many messages the rate allows right now. */

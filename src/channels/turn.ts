@@ -4,7 +4,19 @@ import type { Logger } from "../model/logger.js";
 import type { Keyed, TableReader, TableWriter, WorkingTables } from "../store/tables.js";
 import { type Channel, takes } from "./channel.js";
 import { type Letter, OUTBOX, timedKey } from "./outbox.js";
-import { allowance, backoff, currentPace, LEASE, leased, PACES, paceKey, paused, readyAt, released } from "./pace.js";
+import {
+  allowance,
+  backoff,
+  currentPace,
+  isLeased,
+  LEASE,
+  leased,
+  PACES,
+  paceKey,
+  paused,
+  readyAt,
+  released,
+} from "./pace.js";
 import { type Parcel, pack } from "./parcel.js";
 import type { Setback } from "./platforms/platform.js";
 import { chatPlatformOf, send } from "./send.js";
@@ -12,6 +24,8 @@ import { chatPlatformOf, send } from "./send.js";
 const LETTERS_FOR_A_DIGEST = 100;
 /** After a crash, at most this many events are sent to a webhook again. */
 const EVENTS_IN_A_TURN = 20;
+/** A lease is usually given back long before it ends. */
+const LEASE_POLL = 100;
 
 interface Claim {
   holder: string;
@@ -24,13 +38,14 @@ interface Attempt {
   setback: Setback | undefined;
 }
 
-/** Milliseconds until something can be sent to `channel`, or undefined when nothing waits. */
+/** Milliseconds until it is worth trying `channel`, or undefined when nothing waits. */
 export async function timeUntilTurn(tables: TableReader, channel: Channel): Promise<number | undefined> {
   const [first] = await tables.list(OUTBOX, { shelf: channel.name, limit: 1 });
   if (!first) return undefined;
   const pace = currentPace(await tables.get(PACES, paceKey(channel)), tables.now);
   const rate = chatPlatformOf(channel)?.rate;
-  return Math.max(0, readyAt(pace, rate) - tables.now, rate ? 0 : (first.row.notBefore ?? 0) - tables.now);
+  const dueAt = Math.max(readyAt(pace, rate), rate ? 0 : (first.row.notBefore ?? 0));
+  return Math.max(0, dueAt - tables.now, isLeased(pace, tables.now) ? LEASE_POLL : 0);
 }
 
 /** Claims the channel, sends what is due and records how it went. A letter leaves the outbox only once accepted. */
@@ -69,7 +84,7 @@ async function claimTurn(tables: TableWriter, channel: Channel): Promise<Claim |
   const { now } = tables;
   const rate = chatPlatformOf(channel)?.rate;
   const pace = currentPace(await tables.get(PACES, paceKey(channel)), now);
-  if (readyAt(pace, rate) > now) return undefined;
+  if (isLeased(pace, now) || readyAt(pace, rate) > now) return undefined;
 
   const letters: Keyed<Letter>[] = [];
   const limit = rate ? LETTERS_FOR_A_DIGEST : EVENTS_IN_A_TURN;
@@ -98,25 +113,32 @@ async function settle(tables: TableWriter, channel: Channel, claim: Claim, attem
   if (pace.lease?.holder === claim.holder) pace = released(pace, rate, now);
 
   for (const { parcel, setback } of attempts) {
-    if (!setback) pace = { ...pace, failures: 0 };
+    if (!setback) {
+      pace = { ...pace, failures: 0 };
+      for (const { key } of await stillQueued(tables, parcel)) tables.delete(OUTBOX, key);
+      continue;
+    }
     // An event that a webhook refuses waits alone, so that it holds up no other.
-    else if (rate || !setback.aboutMessage || setback.pause) pace = paused(pace, setback, now);
-    if (setback && !setback.aboutMessage) continue;
-
-    const stored = await Promise.all(parcel.letters.map(({ key }) => tables.get(OUTBOX, key)));
-    for (const [position, { key, row }] of parcel.letters.entries()) {
-      // Meanwhile it may have been withdrawn, or replaced by a newer card for the same call.
-      if (stored[position]?.id !== row.id) continue;
+    const waitsAlone = channel.type === "webhook" && setback.aboutMessage && !setback.pause;
+    if (!waitsAlone) pace = paused(pace, setback, now);
+    if (!setback.aboutMessage) continue;
+    for (const { key, row } of await stillQueued(tables, parcel)) {
       const refused = { ...row, refusals: row.refusals + 1 };
-      if (setback && rate) {
-        tables.put(OUTBOX, key, refused);
-        continue;
-      }
-      tables.delete(OUTBOX, key);
-      if (!setback) continue;
-      const postponed = { ...refused, notBefore: now + backoff(row.refusals, 10 * MINUTE) };
-      tables.put(OUTBOX, timedKey(postponed), postponed);
+      if (waitsAlone) postpone(tables, key, refused);
+      else tables.put(OUTBOX, key, refused);
     }
   }
   tables.put(PACES, paceKey(channel), { ...pace, changedAt: now });
+}
+
+/** While it was being sent, a letter may have been withdrawn, or replaced by a newer card for the same call. */
+async function stillQueued(tables: TableReader, { letters }: Parcel): Promise<Keyed<Letter>[]> {
+  const stored = await Promise.all(letters.map(({ key }) => tables.get(OUTBOX, key)));
+  return letters.filter(({ row }, position) => stored[position]?.id === row.id);
+}
+
+function postpone(tables: TableWriter, key: string, letter: Letter): void {
+  const postponed = { ...letter, notBefore: tables.now + backoff(letter.refusals - 1, 10 * MINUTE) };
+  tables.delete(OUTBOX, key);
+  tables.put(OUTBOX, timedKey(postponed), postponed);
 }
