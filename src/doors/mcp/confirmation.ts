@@ -1,0 +1,68 @@
+import type { Brief } from "../../model/brief.js";
+import { SallyportError } from "../../model/errors.js";
+import { isJsonObject, type Json, type JsonObject } from "../../model/json.js";
+import { visible } from "../../model/text.js";
+import type { Questions } from "../../runners/mcp/conversation.js";
+import { within } from "../../runners/mcp/deadline.js";
+import type { Link, Visit } from "./visit.js";
+
+const STATE = /^confirm ([^ ]+) ([^ ]+)$/;
+
+/** The call that a user was asked about, and the digest of what they were shown. */
+export type Shown = Pick<Brief, "callId" | "digest">;
+
+/**
+ * Ends a new client's request with the question. Any replica can take the answer, since the state names the call.
+ * It needs no signature: it is worth no more than the answer beside it, and `confirm` checks whose call it is.
+ */
+export function confirmationRequired(brief: Brief): JsonObject {
+  const requestState = `confirm ${brief.callId} ${brief.digest}`;
+  return { resultType: "input_required", inputRequests: questionAbout(brief), requestState };
+}
+
+export function shownBefore({ state }: Visit): Shown | undefined {
+  const [, callId, digest] = (typeof state === "string" && STATE.exec(state)) || [];
+  return callId && digest ? { callId, digest } : undefined;
+}
+
+/** Asks an old client's user. No answer in time is no answer. */
+export function askToConfirm(visit: Visit, brief: Brief, milliseconds: number): Promise<JsonObject> {
+  return within(milliseconds, visit.signal, (signal) => visit.push(questionAbout(brief), signal)).catch(() => ({}));
+}
+
+/** Passes on the user's decision. False when they made none, or the call has moved on since they were asked. */
+export async function decide({ gateway, principal }: Link, shown: Shown, answers: JsonObject): Promise<boolean> {
+  const accept = decisionIn(answers.confirmation);
+  if (accept === undefined) return false;
+  try {
+    await gateway.approvals.confirm(shown.callId, { principal, accept, seen: shown.digest });
+    return true;
+  } catch (error) {
+    if (error instanceof SallyportError) return false;
+    throw error;
+  }
+}
+
+function decisionIn(answer: Json | undefined): boolean | undefined {
+  if (!isJsonObject(answer)) return undefined;
+  if (answer.action === "decline") return false;
+  const confirm = answer.action === "accept" && isJsonObject(answer.content) ? answer.content.confirm : undefined;
+  return typeof confirm === "boolean" ? confirm : undefined;
+}
+
+function questionAbout({ agent, tool, impact, arguments: given, requirements }: Brief): Questions {
+  const lines = [
+    `${agent} wants to call ${tool}.`,
+    impact,
+    ...requirements.map(({ reason }) => `Why you are asked: ${reason}`),
+    "",
+    "Arguments, as the agent wrote them:",
+    // In full: the answer covers every character.
+    ...Object.entries(given).map(([name, value]) => `  ${JSON.stringify(name)}: ${JSON.stringify(value)}`),
+  ];
+  // A required field with no default, because some hosts accept an empty form without showing it.
+  const confirm = { type: "boolean", title: "Allow this call" };
+  const requestedSchema = { type: "object", properties: { confirm }, required: ["confirm"] };
+  const params = { mode: "form", message: lines.map(visible).join("\n"), requestedSchema };
+  return { confirmation: { method: "elicitation/create", params } };
+}

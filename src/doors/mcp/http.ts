@@ -1,0 +1,44 @@
+import { isLegacyRequest, ProtocolErrorCode, readRequestBody } from "@modelcontextprotocol/server";
+import type { DoorGateway } from "../../gateway/types.js";
+import { LIMITS } from "../../model/call.js";
+import type { Principal } from "../../model/principal.js";
+import { errorResponse } from "./errors.js";
+import { Rounds } from "./rounds.js";
+import { Sessions } from "./sessions.js";
+import { Stateless } from "./stateless.js";
+
+export interface McpEndpoint {
+  /**
+   * The host has authenticated the request and checked its Host and Origin.
+   * `request.signal` must fire when the client disconnects: that is what stops a held call from running.
+   */
+  handle(request: Request, principal: Principal): Promise<Response>;
+  close(): Promise<void>;
+}
+
+/** MCP over Streamable HTTP, for clients of both generations. */
+export function createMcpEndpoint(gateway: DoorGateway): McpEndpoint {
+  const rounds = new Rounds();
+  const sessions = new Sessions(gateway, rounds);
+  const stateless = new Stateless(gateway, rounds);
+  let isClosed = false;
+  return {
+    async handle(request, principal) {
+      let body: unknown;
+      try {
+        const read = request.method === "POST" ? await readRequestBody(request, LIMITS.requestBytes) : undefined;
+        if (read?.tooLarge) return errorResponse(413, `A request may have at most ${LIMITS.requestBytes} bytes.`);
+        body = read && JSON.parse(read.text);
+      } catch {
+        return errorResponse(400, "The body is not valid JSON.", ProtocolErrorCode.ParseError);
+      }
+      const generation = (await isLegacyRequest(request, body)) ? sessions : stateless;
+      return isClosed ? errorResponse(503, "The gateway is closing.") : generation.handle(request, body, principal);
+    },
+    async close() {
+      isClosed = true;
+      rounds.close();
+      await Promise.all([sessions.close(), stateless.close()]);
+    },
+  };
+}

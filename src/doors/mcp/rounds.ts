@@ -1,0 +1,140 @@
+import { randomUUID } from "node:crypto";
+import { ProtocolError, ProtocolErrorCode } from "@modelcontextprotocol/server";
+import type { Attachments } from "../../gateway/types.js";
+import { MINUTE } from "../../model/duration.js";
+import { keyOf } from "../../model/ids.js";
+import type { JsonObject } from "../../model/json.js";
+import type { Conversation, Questions } from "../../runners/mcp/conversation.js";
+import { unlessAborted } from "../../runners/mcp/deadline.js";
+import { assertAnswerable } from "./questions.js";
+import type { Visit } from "./visit.js";
+
+const MOST_WAITING = 1000;
+const ANSWER_WITHIN = 10 * MINUTE;
+
+/** What a request's work is given. It outlasts the request when the work takes several. */
+export interface Channel extends Pick<Attachments, "onProgress" | "traceHeaders"> {
+  signal: AbortSignal;
+  conversation: Conversation;
+}
+
+type Work = (channel: Channel) => Promise<JsonObject>;
+
+interface Asked {
+  questions: Questions;
+  answer(answers: JsonObject): void;
+}
+
+/** Work that is under way, and the request that is currently waiting for it. */
+interface Dialogue {
+  visit: Visit;
+  stop: AbortController;
+  result: Promise<JsonObject>;
+  unanswered: Asked[];
+  onAsked(): void;
+}
+
+/**
+ * A new client is asked for input by ending its request with `input_required`, and answers by sending it again.
+ * The work stays open here in between, so that it is checked, approved, run and recorded once.
+ */
+export class Rounds {
+  readonly #waiting: Map<string, { owner: string; dialogue: Dialogue; expiry: NodeJS.Timeout }> = new Map();
+
+  /** `subject` names what is requested; only the same principal, asking for the same, can go on with it. */
+  async serve(visit: Visit, subject: string, work: Work): Promise<JsonObject> {
+    if (visit.state === undefined) return this.begin(visit, subject, work);
+    const owner = ownerOf(visit, subject);
+    return this.#attend(this.#continue(visit, String(visit.state), owner), owner);
+  }
+
+  begin(visit: Visit, subject: string, work: Work): Promise<JsonObject> {
+    const mayTakeRounds = visit.link.isModern && Object.keys(visit.capabilities).length > 0;
+    if (!mayTakeRounds) return work(channelOf(() => visit, visit.signal, visit.push));
+    return this.#attend(this.#open(visit, work), ownerOf(visit, subject));
+  }
+
+  close(): void {
+    for (const state of this.#waiting.keys()) this.#take(state)?.stop.abort();
+  }
+
+  /** Waits for the result or the next question, whichever comes first. */
+  async #attend(dialogue: Dialogue, owner: string): Promise<JsonObject> {
+    const { visit } = dialogue;
+    const stop = (): void => dialogue.stop.abort();
+    if (visit.signal.aborted) stop();
+    visit.signal.addEventListener("abort", stop);
+    try {
+      const asked = new Promise<undefined>((resolve) => {
+        dialogue.onAsked = () => resolve(undefined);
+        if (dialogue.unanswered.length > 0) dialogue.onAsked();
+      });
+      return (await Promise.race([dialogue.result, asked])) ?? this.#suspend(dialogue, owner);
+    } finally {
+      visit.signal.removeEventListener("abort", stop);
+    }
+  }
+
+  #open(visit: Visit, work: Work): Dialogue {
+    // A client may send answers before it is asked. With a state, they belong to an earlier question.
+    let volunteered = visit.state === undefined ? visit.answers : {};
+    const ask: Conversation["ask"] = async (questions, signal) => {
+      assertAnswerable(questions, dialogue.visit.capabilities);
+      const given = volunteered;
+      volunteered = {};
+      if (answersAll(given, questions)) return given;
+      if (this.#waiting.size >= MOST_WAITING) throw new Error("Too many questions are waiting for an answer.");
+      const answered = new Promise<JsonObject>((answer) => dialogue.unanswered.push({ questions, answer }));
+      dialogue.onAsked();
+      return unlessAborted(answered, signal);
+    };
+    const stop = new AbortController();
+    const result = Promise.resolve().then(() => work(channelOf(() => dialogue.visit, stop.signal, ask)));
+    const dialogue: Dialogue = { visit, stop, result, unanswered: [], onAsked: () => {} };
+    return dialogue;
+  }
+
+  #continue(visit: Visit, state: string, owner: string): Dialogue {
+    const dialogue = this.#waiting.get(state)?.owner === owner ? this.#take(state) : undefined;
+    if (!dialogue) throw new ProtocolError(ProtocolErrorCode.InvalidParams, "Invalid or expired requestState");
+    dialogue.visit = visit;
+    // What is left unanswered is asked again.
+    const [asked] = dialogue.unanswered;
+    if (asked && answersAll(visit.answers, asked.questions)) dialogue.unanswered.shift()?.answer(visit.answers);
+    return dialogue;
+  }
+
+  #suspend(dialogue: Dialogue, owner: string): JsonObject {
+    const requestState = randomUUID();
+    const expiry = setTimeout(() => this.#take(requestState)?.stop.abort(), ANSWER_WITHIN).unref();
+    this.#waiting.set(requestState, { owner, dialogue, expiry });
+    return { resultType: "input_required", inputRequests: dialogue.unanswered[0]?.questions ?? {}, requestState };
+  }
+
+  #take(state: string): Dialogue | undefined {
+    const waiting = this.#waiting.get(state);
+    this.#waiting.delete(state);
+    clearTimeout(waiting?.expiry);
+    return waiting?.dialogue;
+  }
+}
+
+function ownerOf({ link }: Visit, subject: string): string {
+  const { agent, tenant, user, roles } = link.principal;
+  return keyOf(agent, tenant, user, JSON.stringify(roles), subject);
+}
+
+function answersAll(answers: JsonObject, questions: Questions): boolean {
+  return Object.keys(questions).every((key) => Object.hasOwn(answers, key));
+}
+
+function channelOf(current: () => Visit, signal: AbortSignal, ask: Conversation["ask"]): Channel {
+  const { link, capabilities, logLevel, wantsProgress, traceHeaders } = current();
+  const log = logLevel ? { level: logLevel, send: (message: JsonObject) => current().log(message) } : undefined;
+  return {
+    signal,
+    traceHeaders,
+    onProgress: wantsProgress ? (report) => current().progress(report) : undefined,
+    conversation: { client: link, capabilities, ask, log },
+  };
+}

@@ -1,0 +1,46 @@
+import { McpServer, type Result, type Server } from "@modelcontextprotocol/server";
+import type { JsonObject } from "../../model/json.js";
+import { PRODUCT } from "../../runners/mcp/product.js";
+import { announcerOf, ResourceWatch, watchLists } from "./changes.js";
+import { offerFeatures } from "./features.js";
+import { callTool } from "./tool-call.js";
+import { mcpTools } from "./tool-list.js";
+import { type Link, Visit } from "./visit.js";
+
+const SILENT = { debug: (): void => {}, warn: (): void => {} };
+
+/** A server with no handlers yet. It logs nothing, since stdout may be carrying MCP. */
+export function blankServer(instructions?: string): McpServer {
+  return new McpServer(PRODUCT, { instructions, logger: SILENT });
+}
+
+/** Makes `link.server` offer what the policy allows its principal. */
+export function offer(link: Link, watch?: ResourceWatch): void {
+  const { gateway, principal, server } = link;
+  server.registerCapabilities({ tools: { listChanged: true } });
+  server.setRequestHandler("tools/list", async (_request, context) => {
+    const sessionId = new Visit(link, context).context?.sessionId;
+    return { tools: mcpTools(await gateway.listTools(principal, { sessionId })) };
+  });
+  // A handler would never see malformed arguments, which the gateway must record and explain like any other fault.
+  server.use(
+    "tools/call",
+    ({ params = {} }, context) => callTool(new Visit(link, context), params as JsonObject) as Promise<Result>,
+  );
+  offerFeatures(link, watch);
+}
+
+/** A server for a connection that stays open, down which changes are announced until it closes. */
+export function lastingServer(link: Omit<Link, "server">): Server {
+  const { gateway, principal } = link;
+  const { server } = blankServer(gateway.instructions(principal));
+  const announce = announcerOf(server);
+  const watch = new ResourceWatch(gateway, principal, announce);
+  offer({ ...link, server }, watch);
+  const stopWatching = watchLists(gateway, principal, announce);
+  server.onclose = () => {
+    stopWatching();
+    watch.close();
+  };
+  return server;
+}

@@ -1,0 +1,86 @@
+import { isDeepStrictEqual } from "node:util";
+import { isInitializeRequest } from "@modelcontextprotocol/server";
+import type { DoorGateway } from "../../gateway/types.js";
+import { MINUTE } from "../../model/duration.js";
+import { isSamePrincipal, type Principal } from "../../model/principal.js";
+import { errorResponse } from "./errors.js";
+import { Quota } from "./quota.js";
+import type { Rounds } from "./rounds.js";
+import { lastingServer } from "./server.js";
+import { SessionTransport } from "./session-transport.js";
+
+const IDLE_MS = 30 * MINUTE;
+
+interface Session {
+  principal: Principal;
+  transport: SessionTransport;
+}
+
+/** The HTTP sessions of old clients. Without one, a cancellation or an answer could not find its call. */
+export class Sessions {
+  readonly #gateway: DoorGateway;
+  readonly #rounds: Rounds;
+  readonly #quota: Quota = new Quota();
+  /** Least recently used first. */
+  readonly #sessions: Map<string, Session> = new Map();
+  readonly #sweeper: NodeJS.Timeout = setInterval(() => this.#sweep(), MINUTE).unref();
+
+  constructor(gateway: DoorGateway, rounds: Rounds) {
+    this.#gateway = gateway;
+    this.#rounds = rounds;
+  }
+
+  async handle(request: Request, body: unknown, principal: Principal): Promise<Response> {
+    if (isInitializeRequest(body)) return this.#open(request, body, principal);
+    const id = request.headers.get("mcp-session-id");
+    // Clients take 405 to mean that there is no stream to listen to.
+    if (id === null && request.method !== "POST") return errorResponse(405, "Without a session, only POST is allowed.");
+    if (id === null) return errorResponse(400, "Send initialize first, then its Mcp-Session-Id with every request.");
+    const session = this.#sessions.get(id);
+    // Someone else's session looks like none. New roles need a new session too, since it keeps its first ones.
+    const isOwn = session && isSamePrincipal(session.principal, principal);
+    if (!isOwn || !isDeepStrictEqual(session.principal.roles, principal.roles)) {
+      return errorResponse(404, "Session not found");
+    }
+    this.#sessions.delete(id);
+    this.#sessions.set(id, session);
+    return session.transport.serve(request, body);
+  }
+
+  async close(): Promise<void> {
+    clearInterval(this.#sweeper);
+    await Promise.all([...this.#sessions.values()].map(({ transport }) => transport.close()));
+  }
+
+  async #open(request: Request, body: unknown, principal: Principal): Promise<Response> {
+    const server = lastingServer({ gateway: this.#gateway, principal, rounds: this.#rounds, isModern: false });
+    const transport = new SessionTransport();
+    const release = this.#quota.take(principal) ?? this.#makeRoom(principal);
+    transport.onclose = () => {
+      this.#sessions.delete(transport.sessionId ?? "");
+      release?.();
+    };
+    await server.connect(transport);
+    const response = release ? await transport.serve(request, body) : errorResponse(429, "Too many open sessions.");
+    if (response.ok && transport.sessionId) this.#sessions.set(transport.sessionId, { principal, transport });
+    else await transport.close();
+    return response;
+  }
+
+  /** Most clients never end their session, so the one unused for longest gives way. */
+  #makeRoom(principal: Principal): (() => void) | undefined {
+    const mustBeOwn = this.#quota.isSpentBy(principal);
+    for (const session of this.#sessions.values()) {
+      if (session.transport.isBusy || (mustBeOwn && !isSamePrincipal(session.principal, principal))) continue;
+      void session.transport.close();
+      return this.#quota.take(principal);
+    }
+    return undefined;
+  }
+
+  #sweep(): void {
+    for (const { transport } of this.#sessions.values()) {
+      if (!transport.isBusy && Date.now() - transport.lastUsed >= IDLE_MS) void transport.close();
+    }
+  }
+}

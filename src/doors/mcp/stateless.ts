@@ -1,0 +1,96 @@
+import {
+  createMcpHandler,
+  fromJsonSchema,
+  type jsonSchemaValidator,
+  type McpHttpHandler,
+  type McpServer,
+} from "@modelcontextprotocol/server";
+import type { DoorGateway } from "../../gateway/types.js";
+import { isJsonObject, type JsonObject } from "../../model/json.js";
+import type { Principal } from "../../model/principal.js";
+import { ResourceWatch, watchLists } from "./changes.js";
+import { errorResponse } from "./errors.js";
+import { Quota } from "./quota.js";
+import type { Rounds } from "./rounds.js";
+import { blankServer, offer } from "./server.js";
+import { untilEnded } from "./streams.js";
+
+// Arguments are for the gateway to judge.
+const ACCEPTS_ALL: jsonSchemaValidator = {
+  getValidator: () => (data) => ({ valid: true, data: data as never, errorMessage: undefined }),
+};
+
+/** Requests of the new generation. Each gets a server of its own, which knows only its principal. */
+export class Stateless {
+  readonly #gateway: DoorGateway;
+  readonly #rounds: Rounds;
+  readonly #quota: Quota = new Quota();
+  readonly #open: Set<McpHttpHandler> = new Set();
+
+  constructor(gateway: DoorGateway, rounds: Rounds) {
+    this.#gateway = gateway;
+    this.#rounds = rounds;
+  }
+
+  async handle(request: Request, body: unknown, principal: Principal): Promise<Response> {
+    const message = isJsonObject(body) ? body : {};
+    const handler = createMcpHandler(() => this.#serverFor(message, principal), { legacy: "reject" });
+    this.#open.add(handler);
+    let response: Response;
+    try {
+      response = await handler.fetch(request, { parsedBody: body });
+    } finally {
+      this.#open.delete(handler);
+    }
+    if (response.headers.get("content-type") !== "text/event-stream") return response;
+    const stop = message.method === "subscriptions/listen" ? await this.#feed(handler, message, principal) : () => {};
+    if (!stop) {
+      await handler.close();
+      return errorResponse(429, "Too many open subscriptions.");
+    }
+    this.#open.add(handler);
+    return untilEnded(response, request, () => {
+      this.#open.delete(handler);
+      stop();
+    });
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([...this.#open].map((handler) => handler.close()));
+  }
+
+  async #serverFor({ method, params }: JsonObject, principal: Principal): Promise<McpServer> {
+    const gateway = this.#gateway;
+    const product = blankServer(method === "server/discover" ? gateway.instructions(principal) : undefined);
+    if (method === "tools/call" && isJsonObject(params)) await this.#declareHeaders(product, params.name, principal);
+    offer({ gateway, principal, server: product.server, rounds: this.#rounds, isModern: true });
+    return product;
+  }
+
+  /** The SDK compares `Mcp-Param-*` headers with the arguments only for a tool that is registered with it. */
+  async #declareHeaders(product: McpServer, tool: unknown, principal: Principal): Promise<void> {
+    const listing = (await this.#gateway.listTools(principal)).find(({ name }) => name === tool);
+    if (!listing || !JSON.stringify(listing.inputSchema).includes('"x-mcp-header"')) return;
+    product.registerTool(listing.name, { inputSchema: fromJsonSchema(listing.inputSchema, ACCEPTS_ALL) }, () => {
+      throw new Error("Calls go through the gateway.");
+    });
+  }
+
+  /** Feeds a `subscriptions/listen` stream. Resolves to the way to stop, or to nothing when there is no room. */
+  async #feed(
+    { bus }: McpHttpHandler,
+    { params }: JsonObject,
+    principal: Principal,
+  ): Promise<(() => void) | undefined> {
+    const release = this.#quota.take(principal);
+    if (!release) return undefined;
+    const stopWatching = watchLists(this.#gateway, principal, (event) => bus.publish(event));
+    const resources = new ResourceWatch(this.#gateway, principal, (event) => bus.publish(event));
+    await resources.addListened(params);
+    return () => {
+      stopWatching();
+      resources.close();
+      release();
+    };
+  }
+}

@@ -1,0 +1,38 @@
+import type { JSONRPCMessage, Server } from "@modelcontextprotocol/server";
+import { StdioServerTransport, serveStdio } from "@modelcontextprotocol/server/stdio";
+import type { DoorGateway } from "../../gateway/types.js";
+import type { Principal } from "../../model/principal.js";
+import { announcerOf, ResourceWatch } from "./changes.js";
+import { Rounds } from "./rounds.js";
+import { lastingServer } from "./server.js";
+
+/** Serves one client of either generation on stdin and stdout, until it leaves or `signal` fires. */
+export async function serveOnStdio(gateway: DoorGateway, principal: Principal, signal: AbortSignal): Promise<void> {
+  const rounds = new Rounds();
+  const transport = new StdioServerTransport();
+  let server: Server | undefined;
+  const serving = serveStdio(
+    ({ era }) => {
+      server = lastingServer({ gateway, principal, rounds, isModern: era === "modern" });
+      return server;
+    },
+    { transport },
+  );
+
+  // The SDK answers `subscriptions/listen` itself and filters what we announce, but does not say what was asked for.
+  const listened = new ResourceWatch(gateway, principal, (event) => server && announcerOf(server)(event));
+  const { onmessage, onclose } = transport;
+  transport.onmessage = (message: JSONRPCMessage) => {
+    if ("method" in message && message.method === "subscriptions/listen") void listened.addListened(message.params);
+    onmessage?.(message);
+  };
+
+  await new Promise<void>((resolve) => {
+    transport.onclose = () => resolve(onclose?.());
+    if (signal.aborted) resolve();
+    signal.addEventListener("abort", () => resolve());
+  });
+  await serving.close();
+  listened.close();
+  rounds.close();
+}

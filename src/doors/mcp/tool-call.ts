@@ -1,0 +1,94 @@
+import { type CallToolResult, ProtocolError, ProtocolErrorCode } from "@modelcontextprotocol/server";
+import { isJsonObject, type JsonObject } from "../../model/json.js";
+import type { Outcome } from "../../model/outcome.js";
+import { askToConfirm, confirmationRequired, decide, shownBefore } from "./confirmation.js";
+import { upstreamError } from "./errors.js";
+import { showsForms } from "./questions.js";
+import type { Channel } from "./rounds.js";
+import { RESUME_TOOL, toolResult } from "./tool-result.js";
+import type { Visit } from "./visit.js";
+
+/** Answers `tools/call`. */
+export async function callTool(visit: Visit, { name, arguments: given }: JsonObject): Promise<JsonObject> {
+  if (typeof name !== "string") throw new ProtocolError(ProtocolErrorCode.InvalidParams, "The tool's name is missing.");
+  const shown = shownBefore(visit);
+  // Whatever became of the answer, the call is looked up by its id, so this cannot start a second one.
+  const isDecided = shown && (await decide(visit.link, shown, visit.answers));
+  const subject = `tools/call ${name}`;
+  const work = async (channel: Channel): Promise<JsonObject> => {
+    const call = new ToolCall(visit, channel, name);
+    if (shown) return call.present(await call.resume(shown.callId, isDecided ? call.holdLeft : 0));
+    return call.carryOut(given);
+  };
+  return shown ? visit.link.rounds.begin(visit, subject, work) : visit.link.rounds.serve(visit, subject, work);
+}
+
+class ToolCall {
+  readonly #visit: Visit;
+  readonly #channel: Channel;
+  readonly #name: string;
+  readonly #holdEnds: number;
+
+  constructor(visit: Visit, channel: Channel, name: string) {
+    this.#visit = visit;
+    this.#channel = channel;
+    this.#name = name;
+    this.#holdEnds = performance.now() + visit.link.gateway.policy.approval.holdMs;
+  }
+
+  get holdLeft(): number {
+    return Math.max(0, Math.round(this.#holdEnds - performance.now()));
+  }
+
+  async carryOut(given: unknown): Promise<JsonObject> {
+    const { link, capabilities } = this.#visit;
+    if (!showsForms(capabilities)) return this.present(await this.#start(given, this.holdLeft));
+    // The user may have to be asked, so the hold starts only once that is known.
+    const outcome = await this.#start(given, 0);
+    if (outcome.status !== "PENDING_APPROVAL" && outcome.status !== "IN_PROGRESS") return this.present(outcome);
+    const isForUser = outcome.status === "PENDING_APPROVAL" && outcome.awaitsRequester;
+    const brief = isForUser ? await link.gateway.approvals.get(outcome.callId) : undefined;
+    if (brief && link.isModern) return confirmationRequired(brief);
+    const isWorthWaiting = !brief || (await decide(link, brief, await askToConfirm(this.#visit, brief, this.holdLeft)));
+    return this.present(await this.resume(outcome.callId, isWorthWaiting ? this.holdLeft : 0));
+  }
+
+  resume(callId: string, wait: number): Promise<Outcome> {
+    const { gateway, principal } = this.#visit.link;
+    const { signal, ...attachments } = this.#channel;
+    return gateway.resume(callId, { principal, wait, signal }, { ...attachments, cannotRunTools: true });
+  }
+
+  async present(outcome: Outcome): Promise<JsonObject> {
+    const { gateway, server, isModern } = this.#visit.link;
+    const isResumed = this.#name === RESUME_TOOL;
+    if (outcome.status === "ERROR" && outcome.errorCode === "TOOL_NOT_FOUND" && !isResumed) {
+      throw new ProtocolError(ProtocolErrorCode.InvalidParams, outcome.message);
+    }
+    if (!("result" in outcome)) return toolResult(outcome, { isUpstream: false });
+    const asked = isResumed ? (await gateway.approvals.get(outcome.callId))?.tool : this.#name;
+    const isUpstream = gateway.policy.tools.get(outcome.fallback?.tool ?? asked ?? "")?.upstream !== undefined;
+    const refusal = isUpstream && isModern ? upstreamError(outcome) : undefined;
+    if (refusal?.code === ProtocolErrorCode.MissingRequiredClientCapability) throw refusal;
+    const outputSchema = outcome.fallback ? await this.#outputSchema() : undefined;
+    const result = toolResult(outcome, { isUpstream, hasOutputSchema: outputSchema !== undefined });
+    // For an old client, structured content that is not an object has to be wrapped in one.
+    return server.projectCallToolResult(result as CallToolResult, undefined) as JsonObject;
+  }
+
+  #start(given: unknown, wait: number): Promise<Outcome> {
+    if (this.#name === RESUME_TOOL) {
+      return this.resume(isJsonObject(given) && typeof given.callId === "string" ? given.callId : "", wait);
+    }
+    const { link, context } = this.#visit;
+    const { signal, ...attachments } = this.#channel;
+    const request = { principal: link.principal, tool: this.#name, arguments: given ?? {}, context, signal, wait };
+    return link.gateway.call(request, { ...attachments, cannotRunTools: true });
+  }
+
+  async #outputSchema(): Promise<unknown> {
+    const { link, context } = this.#visit;
+    const tools = await link.gateway.listTools(link.principal, { sessionId: context?.sessionId });
+    return tools.find(({ name }) => name === this.#name)?.extras?.outputSchema;
+  }
+}

@@ -1,0 +1,119 @@
+import { randomUUID } from "node:crypto";
+import {
+  CLIENT_CAPABILITIES_META_KEY,
+  LOG_LEVEL_META_KEY,
+  type Server,
+  type ServerContext,
+} from "@modelcontextprotocol/server";
+import { z } from "zod";
+import type { Attachments, DoorGateway } from "../../gateway/types.js";
+import type { CallContext } from "../../model/call.js";
+import { LONGEST_TIMER } from "../../model/duration.js";
+import { isJsonObject, type JsonObject } from "../../model/json.js";
+import type { Principal } from "../../model/principal.js";
+import type { Conversation, Questions } from "../../runners/mcp/conversation.js";
+import { askable, assertAnswerable } from "./questions.js";
+import type { Rounds } from "./rounds.js";
+
+const CONTEXT_KEY = "dev.sallyport/context";
+const LOG_LEVELS = ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];
+const TRACEPARENT = /^00-(?!0{32})([0-9a-f]{32})-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}$/;
+const TRACESTATE = /^[\x20-\x7e]{1,512}$/;
+
+/** One client's connection: a stdio process, an HTTP session, or a single request of the new generation. */
+export interface Link {
+  gateway: DoorGateway;
+  principal: Principal;
+  server: Server;
+  isModern: boolean;
+  rounds: Rounds;
+  /** What an old client last gave to `logging/setLevel`. */
+  logLevel?: string;
+}
+
+/** One request as the gateway needs to know it, whichever generation it came from. */
+export class Visit {
+  readonly link: Link;
+  readonly capabilities: JsonObject;
+  readonly #request: ServerContext["mcpReq"];
+  readonly #headers: Headers | undefined;
+
+  constructor(link: Link, { mcpReq, http }: ServerContext) {
+    this.link = link;
+    this.#request = mcpReq;
+    this.#headers = http?.req?.headers;
+    this.capabilities = askable(
+      link.isModern ? this.#envelope(CLIENT_CAPABILITIES_META_KEY) : link.server.getClientCapabilities(),
+    );
+  }
+
+  get signal(): AbortSignal {
+    return this.#request.signal;
+  }
+
+  /** What a new client repeats from our `input_required`. An old one is never sent any. */
+  get state(): unknown {
+    return this.link.isModern ? this.#request.requestState() : undefined;
+  }
+
+  get answers(): JsonObject {
+    return (this.link.isModern && (this.#request.inputResponses as JsonObject | undefined)) || {};
+  }
+
+  /** The gateway judges what the client sent. */
+  get context(): CallContext | undefined {
+    const given = this.#request._meta?.[CONTEXT_KEY] as CallContext | undefined;
+    const traceId = this.traceHeaders?.traceparent?.slice(3, 35);
+    return traceId && (given === undefined || isJsonObject(given)) ? { traceId, ...given } : given;
+  }
+
+  get traceHeaders(): Attachments["traceHeaders"] {
+    const { _meta } = this.#request;
+    const read = (name: string): string => String((_meta?.traceparent ? _meta[name] : this.#headers?.get(name)) ?? "");
+    const [traceparent, tracestate] = [read("traceparent"), read("tracestate")];
+    if (!TRACEPARENT.test(traceparent)) return undefined;
+    return TRACESTATE.test(tracestate) ? { traceparent, tracestate } : { traceparent };
+  }
+
+  get wantsProgress(): boolean {
+    return this.#request._meta?.progressToken !== undefined;
+  }
+
+  /** An old client gets every message until it sets a level; a new one gets none unless it names one. */
+  get logLevel(): string | undefined {
+    if (!this.link.server.getCapabilities().logging) return undefined;
+    return this.link.isModern ? (this.#envelope(LOG_LEVEL_META_KEY) as string) : (this.link.logLevel ?? "debug");
+  }
+
+  progress(report: Parameters<NonNullable<Attachments["onProgress"]>>[0]): void {
+    const progressToken = this.#request._meta?.progressToken;
+    if (progressToken !== undefined) this.#notify("notifications/progress", { ...report, progressToken });
+  }
+
+  log(message: JsonObject): void {
+    const wanted = LOG_LEVELS.indexOf(this.logLevel ?? "");
+    const isWanted = wanted >= 0 && LOG_LEVELS.indexOf(String(message.level)) >= wanted;
+    if (isWanted) this.#notify("notifications/message", message);
+  }
+
+  /** Puts questions to an old client, on the stream of this request. */
+  push: Conversation["ask"] = async (questions: Questions, signal: AbortSignal): Promise<JsonObject> => {
+    assertAnswerable(questions, this.capabilities);
+    const answers = Object.entries(questions).map(async ([key, { method, params }]) => {
+      // The new generation dropped the id that the old one requires.
+      const sent = params?.mode === "url" ? { elicitationId: randomUUID(), ...params } : params;
+      const options = { signal, timeout: LONGEST_TIMER };
+      return [key, await this.#request.send({ method, params: sent }, z.custom(isJsonObject), options)];
+    });
+    return Object.fromEntries(await Promise.all(answers));
+  };
+
+  #envelope(key: string): unknown {
+    return (this.#request.envelope as Record<string, unknown> | undefined)?.[key];
+  }
+
+  #notify(method: string, params: JsonObject): void {
+    // It fails only when the client has gone.
+    this.#request.notify({ method, params }).catch(() => {});
+  }
+}
