@@ -13,6 +13,10 @@ export interface Step extends TableWriter {
   record(event: AuditEvent): void;
   /** What the signed log says of a call, up to this moment. Throws if any of it is forged. */
   history(callId: string): Promise<AuditRecord[]>;
+  /** Rows whose time has come, earliest first. */
+  due(limit: number): Promise<RowId[]>;
+  /** Whether this batch has changed a row, which `due` then no longer speaks for. */
+  hasWritten(table: Table<unknown>, key: string): boolean;
   /** Runs once the step is durable. */
   afterCommit(effect: () => void): void;
 }
@@ -102,6 +106,16 @@ export class Batch implements Step {
     const { tree } = this.#head;
     const signed = await provenHistory(this.#store, callId, { size: tree.size, root: tree.root() });
     return [...signed, ...this.#entries.filter((row) => row.callId === callId).map(recordOf)];
+  }
+
+  async due(limit: number): Promise<RowId[]> {
+    const due = await this.#store.dueRows(this.now, limit);
+    await this.preload(due);
+    return due;
+  }
+
+  hasWritten(table: Table<unknown>, key: string): boolean {
+    return this.#writes.has(slotOf(table.name, key));
   }
 
   afterCommit(effect: () => void): void {

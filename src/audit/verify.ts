@@ -155,8 +155,10 @@ class Walk {
       if (entry.v !== FORMAT_VERSION) throw new Error("unknown version");
       if (entry.seq !== row.seq) this.report(row.seq, "is out of place");
       if (row.seq === 0) this.namedKey = parseVerifierKey(entry.key ?? "");
-      if (row.payload === null) return this.report(row.seq, "has lost its payload");
-      if (sha256Hex(row.payload) !== entry.payloadDigest) return this.report(row.seq, "has a changed payload");
+      if (row.payload === null || sha256Hex(row.payload) !== entry.payloadDigest) {
+        this.report(row.seq, row.payload === null ? "has lost its payload" : "has a changed payload");
+        return;
+      }
       const expected = columnsOf(entry, Date.parse(entry.time), JSON.parse(row.payload));
       const column = (Object.keys(expected) as (keyof EntryColumns)[]).find((name) => expected[name] !== row[name]);
       if (column) this.report(row.seq, `has a changed index column (${column})`);

@@ -68,6 +68,8 @@ export interface PendingApproval extends CallIds {
   approvalCommand?: string;
   /** The call's own user has yet to confirm it: see `approvals.confirm`. */
   awaitsRequester?: true;
+  /** It has its approval, and runs when it is resumed or repeated. */
+  approved?: true;
 }
 
 export interface InProgress extends CallIds {

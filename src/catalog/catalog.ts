@@ -1,0 +1,115 @@
+import { isDeepStrictEqual } from "node:util";
+import { compileArgumentsSchema } from "../guards/schema/arguments-schema.js";
+import type { ToolDefinition } from "../model/call.js";
+import { messageOf } from "../model/errors.js";
+import type { JsonObject } from "../model/json.js";
+import type { Logger } from "../model/logger.js";
+import type { Issue, Refusal } from "../model/outcome.js";
+import { didYouMean, quote } from "../model/text.js";
+import { driftOf } from "../policy/drift.js";
+import type { Policy, ToolPolicy } from "../policy/policy.js";
+import { formatProblem } from "../policy/problems.js";
+import type { Upstream } from "../runners/mcp/upstream.js";
+import { matchesPin } from "./pins.js";
+import { shownSchema } from "./shown-schema.js";
+import { Upstreams } from "./upstreams.js";
+
+/** A tool of the policy, joined with what it says of itself today. */
+export interface LiveTool {
+  description?: string;
+  inputSchema: JsonObject;
+  extras?: JsonObject;
+  upstream?: Upstream;
+  validate(args: JsonObject): Issue[];
+}
+
+/** A refusal's `cause` says, for the operator, why the tool cannot be used. */
+export type Resolution = { live: LiveTool; refusal?: undefined } | { live?: undefined; refusal: Refusal };
+
+export class Catalog {
+  readonly upstreams: Upstreams;
+  readonly #logger: Logger;
+  readonly #resolved = new WeakMap<ToolPolicy, { definition: ToolDefinition | undefined; resolution: Resolution }>();
+
+  constructor(logger: Logger, onToolsChanged: () => void) {
+    this.#logger = logger;
+    this.upstreams = new Upstreams(logger, onToolsChanged);
+  }
+
+  /** Starts the tool's upstream if need be. `wrapped` is the definition that a framework's own tool brings. */
+  async resolve(policy: Policy, tool: ToolPolicy, wrapped?: ToolDefinition): Promise<Resolution> {
+    if (tool.upstream === undefined) {
+      return this.#join(
+        policy,
+        tool,
+        wrapped && { description: wrapped.description, inputSchema: wrapped.inputSchema },
+      );
+    }
+    const upstream = this.upstreams.get(tool.upstream);
+    let definitions: ReadonlyMap<string, ToolDefinition> | undefined;
+    try {
+      definitions = await upstream?.definitions();
+    } catch (error) {
+      return unavailable(tool, messageOf(error));
+    }
+    const definition = definitions?.get(tool.upstreamName);
+    if (definition) return this.#join(policy, tool, definition, upstream);
+    const reason = `The upstream ${tool.upstream} has no tool ${quote(tool.upstreamName)}.`;
+    return unavailable(tool, reason, didYouMean(tool.upstreamName, definitions?.keys() ?? []));
+  }
+
+  #join(policy: Policy, tool: ToolPolicy, definition: ToolDefinition | undefined, upstream?: Upstream): Resolution {
+    const known = this.#resolved.get(tool);
+    if (known && (known.definition === definition || isDeepStrictEqual(known.definition, definition))) {
+      known.definition = definition;
+      return known.resolution;
+    }
+    const resolution = join(policy, tool, definition, upstream);
+    if (resolution.refusal)
+      this.#logger.warn({ tool: tool.name, cause: resolution.refusal.cause }, "A tool is disabled");
+    this.#resolved.set(tool, { definition, resolution });
+    return resolution;
+  }
+}
+
+export function unavailable(tool: ToolPolicy, reason: string, hint: string = ""): { refusal: Refusal } {
+  const message = `${tool.name} is not available, and did not run. ${reason} Try again later.`;
+  return { refusal: { code: "TOOL_UNAVAILABLE", message, cause: reason + hint } };
+}
+
+function disabled(tool: ToolPolicy, reason: string, cause: string = reason): Resolution {
+  const message = `${tool.name} is disabled, because ${reason}. Do not retry; tell the user.`;
+  return { refusal: { code: "POLICY_ERROR", message, cause } };
+}
+
+function join(
+  policy: Policy,
+  tool: ToolPolicy,
+  definition: ToolDefinition | undefined,
+  upstream?: Upstream,
+): Resolution {
+  if (upstream && definition && policy.pins && !matchesPin(definition, policy.pins.get(tool.name))) {
+    const message = `${tool.name} is withheld: its definition is not the one that was reviewed. Do not retry; tell the user.`;
+    const cause = 'Its definition is not the one in sallyport.lock. Run "sallyport pin" to read the change.';
+    return { refusal: { code: "TOOL_CHANGED", message, cause } };
+  }
+  const schemas = [tool.parameters, definition?.inputSchema].filter((schema) => schema !== undefined);
+  let validate: LiveTool["validate"];
+  try {
+    validate = compileArgumentsSchema(schemas, { allowUnknown: tool.allowUnknown });
+  } catch (error) {
+    return disabled(tool, `its schema cannot be used: ${messageOf(error).replace(/\.$/, "")}`);
+  }
+  const drift = driftOf(tool, schemas);
+  if (drift.length > 0)
+    return disabled(tool, "the policy names an argument that it lacks", drift.map(formatProblem).join("\n"));
+  return {
+    live: {
+      description: tool.description ?? definition?.description,
+      inputSchema: shownSchema(definition?.inputSchema, tool.parameters),
+      extras: definition?.extras,
+      upstream,
+      validate,
+    },
+  };
+}

@@ -1,0 +1,120 @@
+import { resolve } from "node:path";
+import { SECOND } from "../model/duration.js";
+import { sha256Hex } from "../model/ids.js";
+import type { JsonObject } from "../model/json.js";
+import { maskSecrets } from "../privacy/mask.js";
+import { isPostgresUrl } from "../store/open.js";
+import { STATE_FOLDER } from "../store/private-folder.js";
+import { readAuditSettings } from "./audit-settings.js";
+import type { Code } from "./code.js";
+import { readChannels, readLookups, readUpstreams } from "./connections.js";
+import type { Draft } from "./draft.js";
+import { driftOf } from "./drift.js";
+import { readFields } from "./fields.js";
+import type { Policy } from "./policy.js";
+import { readPrincipals } from "./principals.js";
+import { checkAskSettings } from "./references.js";
+import { readRules } from "./rules.js";
+import { readServiceSettings } from "./service-settings.js";
+import { approvalShape, breakerShape, policyShape } from "./shapes.js";
+import { readTools } from "./tools.js";
+
+/** Under the MCP client's default timeout of 60 s. */
+const DEFAULT_HOLD_MS = 45 * SECOND;
+
+/** Keys whose values may be credentials. */
+const CREDENTIAL_KEYS = new Set(["token", "secret", "url", "headers", "env", "args", "store", "audit", "service"]);
+
+export type Compiled = Omit<Policy, "file" | "env" | "sourceFiles" | "ownFiles" | "pins" | "warnings" | "gaps">;
+
+/** Turns a draft into a policy. Mistakes are reported to the draft, and the result is of use only if there are none. */
+export function compile(draft: Draft, code: Code, place: { baseDir: string; store?: string }): Compiled {
+  const { baseDir } = place;
+  const ownKeys = Object.entries(draft.value).filter(([key]) => !key.startsWith("x-"));
+  const top = readFields(draft, policyShape, Object.fromEntries(ownKeys), []).fields;
+  const {
+    enabled = true,
+    hold = DEFAULT_HOLD_MS,
+    ...approval
+  } = readFields(draft, approvalShape, top.approval, ["approval"]).fields;
+  checkAskSettings(draft, approval, ["approval"]);
+  const breaker =
+    top.breaker === undefined ? undefined : readFields(draft, breakerShape, top.breaker, ["breaker"]).whole;
+
+  const setting = { draft, baseDir, custom: code.guards };
+  const upstreams = readUpstreams(setting);
+  const lookups = readLookups(draft, code);
+  const defaults = new Map([...upstreams].map(([name, upstream]) => [name, upstream.defaults]));
+  const tools = readTools({ ...setting, code, approval, lookups }, defaults);
+  const rules = readRules(draft, top.rules ?? [], tools);
+  for (const tool of tools.values()) {
+    // An upstream's schema arrives later, and is checked then.
+    if (tool.upstream !== undefined || tool.parameters === undefined) continue;
+    for (const problem of driftOf(tool, [tool.parameters])) draft.findings.push({ ...problem, neededBy: "decisions" });
+  }
+
+  const admitted = [
+    ...[...upstreams].flatMap(([name, upstream]) => [
+      { roles: upstream.defaults.fields.allowed_roles, at: ["upstreams", name, "defaults", "allowed_roles"] },
+      ...Object.entries(upstream.options.expose ?? {}).map(([feature, audience]) => ({
+        roles: audience?.allowed_roles,
+        at: ["upstreams", name, "expose", feature, "allowed_roles"],
+      })),
+    ]),
+    ...[...tools.values()]
+      .filter((tool) => tool.allowedRoles !== defaults.get(tool.upstream ?? "")?.fields.allowed_roles)
+      .map((tool) => ({ roles: tool.allowedRoles, at: ["tools", tool.name, "allowed_roles"] })),
+  ];
+  const channels = readChannels(draft);
+  const store = place.store ?? storeAt(draft, top.store, baseDir);
+  return {
+    digest: sha256Hex(JSON.stringify(draft.written)),
+    document: withoutCredentials(draft.written),
+    baseDir,
+    store,
+    publicUrl: readPublicUrl(draft, top.public_url),
+    audit: readAuditSettings(draft, store, baseDir),
+    service: readServiceSettings(draft),
+    upstreams: new Map([...upstreams].map(([name, upstream]) => [name, upstream.options])),
+    tools,
+    lookups,
+    ...readPrincipals(draft, tools, admitted),
+    rules,
+    approval: { enabled, holdMs: hold },
+    breaker: breaker && { failures: breaker.failures, suspendForMs: breaker.suspend_for },
+    channels,
+    reachableChannels: [...channels.values()].filter(({ name }) => !draft.hasUnset(["channels", name])),
+    tests: top.tests ?? [],
+  };
+}
+
+export function resolveStore(store: string, baseDir: string): string {
+  return store === ":memory:" || isPostgresUrl(store) ? store : resolve(baseDir, store);
+}
+
+function storeAt(draft: Draft, store: string | undefined, baseDir: string): string {
+  if (store !== undefined && /^\w{2,}:\/\//.test(store) && !isPostgresUrl(store)) {
+    draft.report(["store"], "It must be the path of a SQLite file, or a postgres:// URL.");
+  }
+  return resolveStore(store ?? `${STATE_FOLDER}/sallyport.db`, baseDir);
+}
+
+function readPublicUrl(draft: Draft, url: string | undefined): string | undefined {
+  if (url === undefined || draft.hasUnset(["public_url"])) return undefined;
+  if (/^https?:\/\/[^\s?#@]+$/i.test(url) && URL.canParse(url)) return new URL(url).href.replace(/\/+$/, "");
+  draft.report(["public_url"], "It must be a URL such as https://gate.example.com, with no query.");
+  return undefined;
+}
+
+function withoutCredentials(written: JsonObject): JsonObject {
+  const schemas = new Set<unknown>();
+  const text = JSON.stringify(written, function (this: unknown, key, value) {
+    // Inside a tool's schema, `url` and `token` are only the names of arguments.
+    if (key === "parameters" || schemas.has(this)) {
+      if (typeof value === "object") schemas.add(value);
+      return value;
+    }
+    return CREDENTIAL_KEYS.has(key) || key.startsWith("x-") ? "[left out]" : value;
+  });
+  return maskSecrets(JSON.parse(text)) as JsonObject;
+}

@@ -1,0 +1,113 @@
+import type { Requirement, TimeoutAction } from "../model/brief.js";
+import type { ToolListing } from "../model/call.js";
+import { MINUTE } from "../model/duration.js";
+import { messageOf } from "../model/errors.js";
+import type { Refusal } from "../model/outcome.js";
+import { REQUESTER } from "../model/principal.js";
+import type { Scope } from "./expression/expression.js";
+import type { Policy, Rule, ToolPolicy } from "./policy.js";
+import { HIGH_RISK } from "./rules.js";
+import type { AskSettings } from "./shapes.js";
+
+const DEFAULT_TIMEOUT_MS = 5 * MINUTE;
+const DEFAULT_COLLECT_MS = 10 * MINUTE;
+
+/** One reason for asking, with the settings that it ends up with. */
+export interface Ask extends Requirement {
+  timeoutMs: number;
+  collectWithinMs: number;
+  onTimeout: TimeoutAction;
+  notify: readonly string[];
+}
+
+export interface Decision {
+  refusal?: Refusal;
+  asks: Ask[];
+  /** For each limit that the call counts towards: the total before it, and what it adds. */
+  counts: { rule: string; before: number; amount: number }[];
+  /** What shadow rules would have done. */
+  shadow: { rule: string; effect: "ask" | "deny" | "error" }[];
+}
+
+/** `rule` is left out for the ask that high risk itself makes. */
+export function askFor(tool: ToolPolicy, rule?: Rule): Ask {
+  const settings: AskSettings = { ...tool.approval, ...rule?.approval };
+  const { approvers = [] } = settings;
+  const byRisk: TimeoutAction =
+    tool.riskLevel === "low" ? "approve" : tool.riskLevel === "medium" && tool.fallback ? "fallback" : "deny";
+  return {
+    rule: rule?.id ?? HIGH_RISK,
+    reason: rule?.reason ?? "the tool is high risk",
+    approvers,
+    // A quorum set further out is meant for staff; a call has only one requester.
+    quorum: approvers.includes(REQUESTER) ? 1 : (settings.quorum ?? 1),
+    timeoutMs: settings.timeout ?? DEFAULT_TIMEOUT_MS,
+    collectWithinMs: settings.collect_within ?? DEFAULT_COLLECT_MS,
+    onTimeout: approvers.length > 0 || settings.on_timeout === "deny" ? "deny" : byRisk,
+    notify: settings.notify ?? [],
+  };
+}
+
+export function approvalNeeded(policy: Policy, tool: ToolPolicy): ToolListing["approval"] {
+  if (!policy.approval.enabled) return "never";
+  const asking = tool.rules.filter((rule) => rule.effect === "ask" && !rule.shadow);
+  if (tool.riskLevel === "high" || asking.some((rule) => !rule.when && !rule.over && !rule.isOutsideHours))
+    return "always";
+  return asking.length > 0 ? "sometimes" : "never";
+}
+
+/** Sums of decimal fractions are a little off in binary: 0.1 + 0.2 must not be over 0.3. */
+function exceeds(total: number, max: number): boolean {
+  return (Number.isInteger(total) ? total : Number(total.toPrecision(15))) > max;
+}
+
+/**
+ * What the rules say to a call that has passed its checks. Every rule is heard, so their order does not matter.
+ * `totals` holds, by rule id, what each limit has counted so far.
+ */
+export function decide(policy: Policy, tool: ToolPolicy, scope: Scope, totals: ReadonlyMap<string, number>): Decision {
+  const decision: Decision = { asks: [], counts: [], shadow: [] };
+  const denying: Rule[] = [];
+  const broken: { id: string; cause: string }[] = [];
+
+  function holds(rule: Rule): boolean {
+    if (rule.isOutsideHours && !rule.isOutsideHours(scope.now.getTime())) return false;
+    if (rule.when && !rule.when.evaluate(scope)) return false;
+    if (!rule.over) return true;
+    // A negative amount must not buy room for later calls.
+    const amount = rule.over.sum ? Math.max(0, rule.over.sum.evaluate(scope) as number) : 1;
+    const before = totals.get(rule.id) ?? 0;
+    decision.counts.push({ rule: rule.id, before, amount });
+    return exceeds(before + amount, rule.over.max);
+  }
+
+  if (tool.riskLevel === "high" && policy.approval.enabled) decision.asks.push(askFor(tool));
+  for (const rule of tool.rules) {
+    try {
+      if (!holds(rule)) continue;
+      if (rule.shadow) decision.shadow.push({ rule: rule.id, effect: rule.effect });
+      else if (rule.effect === "deny") denying.push(rule);
+      else if (policy.approval.enabled) decision.asks.push(askFor(tool, rule));
+    } catch (error) {
+      if (rule.shadow) decision.shadow.push({ rule: rule.id, effect: "error" });
+      else broken.push({ id: rule.id, cause: messageOf(error) });
+    }
+  }
+
+  if (denying.length > 0) {
+    const reasons = denying.map((rule) => `${rule.id} (${rule.reason})`).join("; ");
+    decision.refusal = {
+      code: "RULE_DENIED",
+      message: `The call to ${tool.name} is denied by rule ${reasons}. Do not retry it or split it up; tell the user.`,
+      rules: denying.map((rule) => rule.id),
+    };
+  } else if (broken.length > 0) {
+    const causes = broken.map(({ id, cause }) => `rule ${id} could not be evaluated: ${cause}`).join("; ");
+    decision.refusal = {
+      code: "POLICY_ERROR",
+      message: `The call to ${tool.name} did not run, because ${causes}. Do not retry; tell the user that the policy needs attention.`,
+      rules: broken.map(({ id }) => id),
+    };
+  }
+  return decision;
+}

@@ -1,0 +1,152 @@
+import type { Channel } from "../channels/channel.js";
+import type { GuardContext, Verdict } from "../guards/guard.js";
+import type { ArgumentPath } from "../model/argument-path.js";
+import type { RiskLevel, ToolDefinition } from "../model/call.js";
+import type { Json, JsonObject, JsonSchema } from "../model/json.js";
+import type { Issue } from "../model/outcome.js";
+import type { Person } from "../model/principal.js";
+import type { UrlTemplate } from "../runners/http/url-template.js";
+import type { Lookup } from "../runners/lookup.js";
+import type { UpstreamOptions } from "../runners/mcp/options.js";
+import type { Runner } from "../runners/runner.js";
+import type { AuditSettings } from "./audit-settings.js";
+import type { Expression, Scope } from "./expression/expression.js";
+import type { Template } from "./expression/template.js";
+import type { PolicyProblem } from "./problems.js";
+import type { ServiceSettings } from "./service-settings.js";
+import type { AskSettings, COUNTED_PER } from "./shapes.js";
+
+/** Everything that a policy says, checked and compiled. It never changes; a reload makes another. */
+export interface Policy {
+  /** SHA-256 of the policy as written, with its contracts and chosen environment. */
+  digest: string;
+  /** What the digest is of, with credentials left out. */
+  document: JsonObject;
+  file?: string;
+  baseDir: string;
+  env?: string;
+  /** A change to one of these calls for a reload. */
+  sourceFiles: readonly string[];
+  /** What no `path` guard lets through. */
+  ownFiles: readonly string[];
+  store: string;
+  publicUrl?: string;
+  audit: AuditSettings;
+  service: ServiceSettings;
+  upstreams: ReadonlyMap<string, UpstreamOptions>;
+  tools: ReadonlyMap<string, ToolPolicy>;
+  lookups: ReadonlyMap<string, NamedLookup>;
+  roles: ReadonlyMap<string, Role>;
+  agents: ReadonlyMap<string, Agent>;
+  people: ReadonlyMap<string, Person & { tokens: readonly string[] }>;
+  rules: readonly Rule[];
+  approval: { enabled: boolean; holdMs: number };
+  breaker?: { failures: number; suspendForMs: number };
+  channels: ReadonlyMap<string, Channel>;
+  /** The channels whose URL and secret this process has. */
+  reachableChannels: readonly Channel[];
+  /** Upstream tools as they were pinned, when there is a lock file. */
+  pins?: ReadonlyMap<string, ToolDefinition>;
+  /** Patterns for the files of policy tests. */
+  tests: readonly string[];
+  warnings: readonly PolicyProblem[];
+  /** Mistakes that did not matter for the purpose that it was loaded for, but that keep calls from being checked. */
+  gaps: readonly PolicyProblem[];
+}
+
+export interface Role {
+  permissions: ReadonlySet<string>;
+  grantable: ReadonlySet<string>;
+}
+
+export interface Agent {
+  roles: readonly string[];
+  tenant?: string;
+  sessionType: "interactive" | "automated";
+  tokens: readonly string[];
+  /** Present when it may name a user, and one of these tenants, in `onBehalfOf`. */
+  actsFor?: { tenants: readonly string[] | "any" };
+}
+
+export interface NamedLookup {
+  find: Lookup;
+  url?: UrlTemplate;
+}
+
+/** A place where the policy names an argument, to be checked against the tool's schema once that is known. */
+export interface ArgumentUse {
+  path: ArgumentPath;
+  problem(message: string): PolicyProblem;
+}
+
+export interface GuardInput extends GuardContext {
+  scope: Scope;
+  /** The answer of a named lookup for one value. */
+  lookUp(name: string, value: Json): Promise<Json>;
+}
+
+export interface BoundGuard {
+  type: string;
+  paths: readonly ArgumentPath[];
+  /** `text` needs nothing but the value. `owner` comes next, so that `facts` never tell of another's things. */
+  stage: "text" | "owner" | "facts";
+  allows: string;
+  lookup?: string;
+  readsSession?: boolean;
+  /** From its upstream's `defaults`, so the tool need not have the argument. */
+  inherited: boolean;
+  check(value: Json, input: GuardInput): Verdict | Promise<Verdict>;
+}
+
+export interface ToolPolicy {
+  name: string;
+  description?: string;
+  riskLevel: RiskLevel;
+  readOnly: boolean;
+  allowedRoles?: readonly string[];
+  requiredPermissions?: readonly string[];
+  parameters?: JsonSchema;
+  refine?: (args: JsonObject) => Promise<Issue[]>;
+  allowUnknown: boolean;
+  guards: readonly BoundGuard[];
+  /** The lookup for each fact. */
+  facts: ReadonlyMap<string, string>;
+  labels: readonly string[];
+  sensitive: readonly ArgumentPath[];
+  maskResult: boolean;
+  impact?: Template;
+  timeoutMs: number;
+  fallback?: string;
+  /** The policy's `approval`, overlaid with the tool's own. */
+  approval: AskSettings;
+  /** The rules whose `tools` and `risk_level` it meets. */
+  rules: Rule[];
+  uses: ArgumentUse[];
+  upstream?: string;
+  upstreamName: string;
+  runByCaller: boolean;
+  url?: UrlTemplate;
+  /** For a function or an HTTP endpoint. */
+  runner?: Runner;
+}
+
+export interface Limit {
+  /** What each call adds; a plain count has none. */
+  sum?: Expression;
+  max: number;
+  windowMs: number;
+  per: readonly (typeof COUNTED_PER)[number][];
+}
+
+export interface Rule {
+  id: string;
+  effect: "ask" | "deny";
+  /** Records what it would have done, and changes nothing. */
+  shadow: boolean;
+  /** The author's own words, or else its conditions spelt out. */
+  reason: string;
+  when?: Expression;
+  over?: Limit;
+  isOutsideHours?: (time: number) => boolean;
+  approval: AskSettings;
+}

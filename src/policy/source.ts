@@ -1,0 +1,72 @@
+import { readFileSync } from "node:fs";
+import { relative } from "node:path";
+import { isAlias, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument } from "yaml";
+import { messageOf } from "../model/errors.js";
+import { type Location, type Path, PolicyError } from "./problems.js";
+
+/** A file's value, and the way back from a place in that value to a line. */
+export interface Source {
+  value: unknown;
+  /** The nearest place that the file has, and how many steps of `path` lead there. */
+  locate(path: Path): Location & { depth: number };
+}
+
+export function objectSource(value: unknown): Source {
+  return { value, locate: () => ({ depth: 0 }) };
+}
+
+function readText(path: string, file: string): string {
+  try {
+    return new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(path));
+  } catch (error) {
+    const explanations: Partial<Record<string, string>> = {
+      ENOENT: "There is no such file.",
+      ERR_ENCODING_INVALID_ENCODED_DATA: "The file is not UTF-8 text. Save it as UTF-8.",
+    };
+    const message = explanations[(error as NodeJS.ErrnoException).code ?? ""] ?? messageOf(error);
+    throw new PolicyError([{ file, path: "", message }]);
+  }
+}
+
+/** Reads YAML, or JSON, which is a part of it. Throws a `PolicyError` for a file that cannot be read or parsed. */
+export function readSource(path: string): Source {
+  const fromHere = relative(process.cwd(), path);
+  const file = fromHere.startsWith("..") ? path : fromHere;
+  const lines = new LineCounter();
+  // Pretty errors would quote the line, which may hold a secret.
+  const document = parseDocument(readText(path, file), { lineCounter: lines, merge: true, prettyErrors: false });
+  const at = (offset: number): Location => {
+    const { line, col } = lines.linePos(offset);
+    return { file, line, column: col };
+  };
+
+  const faults = [...document.errors, ...document.warnings];
+  if (faults.length > 0)
+    throw new PolicyError(faults.map(({ pos, message }) => ({ ...at(pos[0]), path: "", message })));
+  let value: unknown;
+  try {
+    value = document.toJS({ maxAliasCount: 10_000 });
+    JSON.stringify(value);
+  } catch (error) {
+    throw new PolicyError([
+      { file, path: "", message: `An anchor or alias is wrong: ${messageOf(error).split("\n")[0]}` },
+    ]);
+  }
+
+  function locate(steps: Path): Location & { depth: number } {
+    let node: unknown = document.contents;
+    let offset = document.contents?.range[0] ?? 0;
+    let depth = 0;
+    for (const step of steps) {
+      if (isAlias(node)) node = node.resolve(document);
+      const pair = isMap(node) ? node.items.find(({ key }) => isScalar(key) && String(key.value) === step) : undefined;
+      const item = isSeq(node) && typeof step === "number" ? node.items[step] : undefined;
+      const start = pair ? pair.key : item;
+      if (!isNode(start)) break;
+      [node, offset, depth] = [pair ? pair.value : item, start.range?.[0] ?? offset, depth + 1];
+    }
+    return { ...at(offset), depth };
+  }
+
+  return { value, locate };
+}

@@ -1,0 +1,29 @@
+import type { Table } from "../store/tables.js";
+import { BREAKERS, resetBreaker } from "./breaker.js";
+import { CALLS } from "./calls.js";
+import { settle } from "./lifecycle.js";
+import { SESSIONS, settleSession } from "./sessions.js";
+import type { Turn } from "./turn.js";
+
+const ROWS_A_SWEEP = 200;
+
+/** Applies the deadlines that have passed. It runs no tool. True if there may be more to do. */
+export async function sweep(turn: Turn): Promise<boolean> {
+  const { step } = turn;
+  const due = await step.due(ROWS_A_SWEEP);
+  for (const { table, key } of due) {
+    if (table === CALLS.name) {
+      await settle(turn, key);
+    } else if (table === SESSIONS.name) {
+      await settleSession(turn, key, false);
+    } else if (table === BREAKERS.name) {
+      const breaker = await step.get(BREAKERS, key);
+      if (breaker && !step.hasWritten(BREAKERS, key)) resetBreaker(turn, key, breaker);
+    } else {
+      const expiring: Table<unknown> = { name: table, index: () => ({}) };
+      // An earlier step of this batch may have given the row a new lease.
+      if (!step.hasWritten(expiring, key)) step.delete(expiring, key);
+    }
+  }
+  return due.length === ROWS_A_SWEEP;
+}

@@ -1,0 +1,54 @@
+import type { Principal } from "../model/principal.js";
+
+/** What hosts and admins see of the state between calls. Times are ISO 8601. */
+
+export interface GrantView {
+  id: string;
+  principal: Principal;
+  sessionId?: string;
+  tools: string[];
+  callsLeft: number;
+  expiresAt: string;
+  /** The admin who made it; absent when the host did. */
+  by?: string;
+}
+
+export interface StandingView {
+  id: string;
+  principal: Principal;
+  sessionId?: string;
+  tool: string;
+  when?: string;
+  callsLeft: number;
+  expiresAt: string;
+  by: string;
+  /** The call whose approval it came with. */
+  callId: string;
+}
+
+export interface SessionView {
+  id: string;
+  principal: Principal;
+  sessionId?: string;
+  labels: string[];
+  activeAt: string;
+}
+
+export interface Suspension {
+  id: string;
+  principal: Principal;
+  tool: string;
+  failures: number;
+  until: string;
+}
+
+export interface ReviewItem {
+  /** The same as `callId`. */
+  id: string;
+  callId: string;
+  traceId: string;
+  principal: Principal;
+  tool: string;
+  reason: "unknown_outcome" | "approved_by_timeout";
+  at: string;
+}

@@ -1,0 +1,59 @@
+import type { Requirement } from "../model/brief.js";
+import { coversTenant, type Person, type Principal, REQUESTER } from "../model/principal.js";
+import type { Policy } from "../policy/policy.js";
+
+/** Who voted: staff, or the call's own user on the host's word. */
+export type Voter = Person & {
+  /** One of the policy's `people`, so the policy in force has the last word on their authority. */
+  listed?: true;
+  requester?: true;
+};
+
+export interface Vote {
+  voter: Voter;
+  at: number;
+  note?: string;
+}
+
+export const THE_REQUESTER: Voter = { id: REQUESTER, roles: [], tenants: "any", requester: true };
+
+function sameName(one: string, other: string | undefined): boolean {
+  return one.normalize("NFKC").toLowerCase() === other?.normalize("NFKC").toLowerCase();
+}
+
+export function isSameVoter(one: Voter, other: Voter): boolean {
+  return one.requester === other.requester && sameName(one.id, other.id);
+}
+
+/** Why this person may have no say in this principal's calls, if so. */
+export function conflictOf(voter: Voter, principal: Principal): string | undefined {
+  if (voter.requester) return undefined;
+  if (sameName(voter.id, principal.user)) return "nobody decides a call made for themselves";
+  return coversTenant(voter, principal.tenant) ? undefined : "the call is not made for one of their tenants";
+}
+
+export function mayAnswer(voter: Voter, { approvers }: Pick<Requirement, "approvers">): boolean {
+  if (voter.requester) return approvers.includes(REQUESTER);
+  if (approvers.length === 0) return voter.roles.includes("approver") || voter.roles.includes("admin");
+  return approvers.some(
+    (name) => name !== REQUESTER && (voter.roles.includes(name) || (voter.listed && voter.id === name)),
+  );
+}
+
+/** The voters whose votes still stand, as the policy in force sees them. Each is there once. */
+export function votersInGoodStanding(policy: Policy, principal: Principal, voters: readonly Voter[]): Voter[] {
+  return voters
+    .flatMap((voter): Voter[] => {
+      if (!voter.listed) return [voter];
+      const person = policy.people.get(voter.id);
+      return person ? [{ ...voter, roles: person.roles, tenants: person.tenants }] : [];
+    })
+    .filter(
+      (voter, index, all) =>
+        !conflictOf(voter, principal) && all.findIndex((other) => isSameVoter(voter, other)) === index,
+    );
+}
+
+export function unmet<Need extends Requirement>(requirements: readonly Need[], voters: readonly Voter[]): Need[] {
+  return requirements.filter((need) => voters.filter((voter) => mayAnswer(voter, need)).length < need.quorum);
+}
