@@ -1,5 +1,6 @@
 import type { Json, JsonObject } from "../model/json.js";
 import type { Caller } from "../model/principal.js";
+import type { Conversation } from "./mcp/conversation.js";
 
 /** One start of one tool. */
 export interface Run {
@@ -15,6 +16,8 @@ export interface Run {
   onProgress?: (progress: { progress: number; total?: number; message?: string }) => void;
   /** W3C trace context to pass on: `traceparent`, `tracestate`. */
   traceHeaders?: Record<string, string>;
+  /** The way back to an MCP client, for an MCP server's questions and log messages. */
+  conversation?: Conversation;
 }
 
 /** Messages reach the model, so they hold no credential. `cause` is for the record only. */

@@ -6,7 +6,6 @@ import type { JsonObject } from "../../model/json.js";
 import type { Logger } from "../../model/logger.js";
 import type { Run, RunResult } from "../runner.js";
 import type { Exchange } from "./connection.js";
-import type { Conversation } from "./conversation.js";
 import { unlessAborted, within } from "./deadline.js";
 import { UpstreamFault } from "./fault.js";
 import { Line, type Server, startTimeout } from "./line.js";
@@ -23,7 +22,7 @@ export interface UpstreamHost {
   onToolsChanged(): void;
 }
 
-export type UpstreamRun = Omit<Run, "arguments"> & { conversation?: Conversation };
+export type UpstreamRun = Omit<Run, "arguments">;
 export type ListListener = (list: "prompts" | "resources") => void;
 
 /** An MCP server behind the gateway. It is started when first needed, and again after it stops. */

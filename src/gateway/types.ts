@@ -1,0 +1,156 @@
+import type { AuditReader } from "../audit/reader.js";
+import type { Brief } from "../model/brief.js";
+import type { CallRequest, ToolDefinition, ToolListing } from "../model/call.js";
+import type { FailureCode } from "../model/errors.js";
+import type { Logger } from "../model/logger.js";
+import type { Explanation, Outcome } from "../model/outcome.js";
+import type { Person, Principal } from "../model/principal.js";
+import type { Policy } from "../policy/policy.js";
+import type { Run, Runner } from "../runners/runner.js";
+import type { GrantView, ReviewItem, SessionView, StandingView, Suspension } from "../state/views.js";
+import type { Exposed } from "./exposed.js";
+
+/** The name of one of the policy's `people`, or a person whom the host vouches for. */
+export type Actor = string | Person;
+
+/** Milliseconds, or text such as `5m`. */
+export type Duration = number | string;
+
+export interface ListOptions {
+  /** Only what belongs to this person's tenants. */
+  for?: Actor;
+  /** The id of the last item of the previous page. */
+  after?: string;
+  limit?: number;
+}
+
+export interface Rejection {
+  by: Actor;
+  /** The `digest` of the brief that they read. The decision is refused if the call has changed since. */
+  seen?: string;
+  /** The model receives it. */
+  note?: string;
+}
+
+export interface Approval extends Rejection {
+  /** Replaces the arguments. They pass every check again, and earlier votes are void. */
+  arguments?: unknown;
+  /** Below high risk: also approves later calls of this principal, session and tool. `when` is a CEL condition. */
+  allowMore?: { count: number; ttl: Duration; when?: string };
+}
+
+export interface BatchDecision {
+  by: Actor;
+  decision: "approve" | "reject";
+  calls: readonly (string | { callId: string; seen?: string })[];
+  note?: string;
+}
+
+export type BatchResult =
+  | { callId: string; ok: true; state: Brief["state"] }
+  | { callId: string; ok: false; code: FailureCode; message: string };
+
+/** Decisions resolve to the brief as it then stands, and throw a `SallyportError` when they are refused. */
+export interface Approvals {
+  /** Pending requests, oldest first. */
+  list(options?: ListOptions): Promise<Brief[]>;
+  get(callId: string, options?: { for?: Actor }): Promise<Brief | undefined>;
+  approve(callId: string, approval: Approval): Promise<Brief>;
+  reject(callId: string, rejection: Rejection): Promise<Brief>;
+  batch(batch: BatchDecision): Promise<BatchResult[]>;
+  /** The host's word that the call's own user agreed or declined. Only for `approvers: [requester]`. */
+  confirm(callId: string, answer: { principal: Principal; accept: boolean; seen?: string }): Promise<Brief>;
+  /** What the checks would say to an edit. Changes nothing. */
+  explainEdit(callId: string, edit: { by: Actor; arguments: unknown }): Promise<Explanation>;
+  standing: {
+    list(options?: ListOptions): Promise<StandingView[]>;
+    revoke(id: string, options: { by: Actor }): Promise<void>;
+  };
+}
+
+export interface SessionRef {
+  principal: Principal;
+  sessionId?: string;
+}
+
+export interface GrantRequest extends SessionRef {
+  tools: readonly string[];
+  ttl: Duration;
+  maxCalls: number;
+  /** The admin who makes it; left out, it is the host. */
+  by?: Actor;
+}
+
+export interface ResumeOptions {
+  principal: Principal;
+  wait?: number;
+  signal?: AbortSignal;
+}
+
+export interface Gateway {
+  call(request: CallRequest): Promise<Outcome>;
+  resume(callId: string, options: ResumeOptions): Promise<Outcome>;
+  /** Where a call stands. Unlike `resume`, it runs nothing. */
+  status(callId: string, options: { principal: Principal }): Promise<Outcome>;
+  /** Reports how a `run: caller` tool ended. */
+  complete(callId: string, report: { principal: Principal; result?: unknown; error?: unknown }): Promise<Outcome>;
+  /** Runs and records nothing. */
+  explain(request: CallRequest): Promise<Explanation>;
+  listTools(principal: Principal, options?: { sessionId?: string }): Promise<ToolListing[]>;
+  /** A short text for the system prompt: what is allowed, what needs approval and what to do when refused. */
+  instructions(principal: Principal): string;
+  approvals: Approvals;
+  /** A grant that only calls made inside `task` can use, taken back when it returns or throws. */
+  withGrant<Result>(grant: GrantRequest, task: () => Promise<Result> | Result): Promise<Result>;
+  grants: {
+    /** A grant for every call of the session, until it is used up, expires or is revoked. */
+    create(grant: GrantRequest): Promise<GrantView>;
+    list(options?: ListOptions): Promise<GrantView[]>;
+    revoke(id: string, options?: { by?: Actor }): Promise<void>;
+  };
+  sessions: {
+    /** Sessions that hold a label, a grant or a standing approval. */
+    list(options?: ListOptions): Promise<SessionView[]>;
+    /** Cancels the session's open calls and drops its labels, grants and standing approvals. */
+    end(session: SessionRef & { by?: Actor }): Promise<void>;
+  };
+  suspensions: {
+    list(options?: ListOptions): Promise<Suspension[]>;
+    /** Takes a suspension's id, an item of `list`, or its principal and tool. */
+    lift(which: string | { principal: Principal; tool: string }, options?: { by?: Actor }): Promise<void>;
+  };
+  /** Unknown outcomes and calls approved by timeout, until an admin has looked at them. */
+  reviews: {
+    list(options?: ListOptions): Promise<ReviewItem[]>;
+    /** For an unknown outcome, `outcome` records what really happened. */
+    close(callId: string, review: { by: Actor; outcome?: "succeeded" | "failed"; note?: string }): Promise<void>;
+  };
+  audit: AuditReader;
+  /** Reads the policy file again. A broken one throws and leaves the old policy in force. */
+  reload(): Promise<void>;
+  close(): Promise<void>;
+}
+
+/** What a door adds to a call, beyond what a host can say. */
+export interface Attachments extends Pick<Run, "onProgress" | "traceHeaders" | "conversation"> {
+  /** A framework's own tool. It is used only where the policy names no upstream, HTTP endpoint or function. */
+  wrapped?: ToolDefinition & { run?: Runner };
+  /** The caller cannot run tools itself, so `run: caller` tools do not exist for it. */
+  cannotRunTools?: boolean;
+  /** The door could not read the arguments. Recorded and answered as a retryable refusal. */
+  unreadable?: { text: string; problem: string };
+}
+
+/** The gateway as this package's own doors see it. */
+export interface DoorGateway extends Gateway {
+  /** The policy in force. */
+  readonly policy: Policy;
+  readonly logger: Logger;
+  /** What upstreams offer besides tools. */
+  readonly exposed: Exposed;
+  call(request: CallRequest, attachments?: Attachments): Promise<Outcome>;
+  resume(callId: string, options: ResumeOptions, attachments?: Attachments): Promise<Outcome>;
+  explain(request: CallRequest, attachments?: Attachments): Promise<Explanation>;
+  /** Calls `listener` when this principal's tool list may have changed. Returns the way to stop. */
+  onToolsChanged(principal: Principal, listener: () => void): () => void;
+}
