@@ -1,0 +1,128 @@
+import { describe, expect, it, vi } from "vitest";
+import { sallyport } from "../support/cli.js";
+import { scratchFolder } from "../support/environment.js";
+import { bot, openGateway, policyFor } from "../support/gateway.js";
+import { CHATS, notifyingGateway, notifyingPolicy, PUBLIC_URL, standIn } from "./stand-ins.js";
+
+const arrival = (chat: { accepted: unknown[] }, count = 1) =>
+  vi.waitFor(() => expect(chat.accepted).toHaveLength(count), { timeout: 10_000, interval: 10 });
+
+describe.each(CHATS)("a card in %s", (type) => {
+  it("shows the brief, masks what is sensitive and links to the request", async () => {
+    const chat = await standIn(type);
+    const { ask } = await notifyingGateway({ ops: chat.channel });
+    const callId = await ask(
+      { order: "SO-104233", card: "for-no-eyes", file_name: "notes.txt" },
+      {
+        principal: { ...bot, tenant: "acme", user: "u-17" },
+        context: { task: "Ticket 88", reasoning: "It came late" },
+      },
+    );
+    await arrival(chat);
+    for (const part of [
+      "Approval needed: refund",
+      "Refunds order SO-104233",
+      "Risk: high",
+      "Tenant: acme",
+      "User: u-17",
+      'file_name = "notes.txt"',
+      "own words (not checked)",
+      "Reasoning: It came late",
+      "high-risk",
+      "then it is denied",
+      `${PUBLIC_URL}/approvals/${callId}`,
+    ]) {
+      expect(chat.text()).toContain(part);
+    }
+    expect(chat.text()).not.toMatch(/for-no-eyes|shortened/);
+  });
+
+  it("keeps an agent's links, mentions and markup as inert text", async () => {
+    const chat = await standIn(type);
+    const { ask } = await notifyingGateway({ ops: chat.channel }, { public_url: undefined });
+    const text =
+      "[x](https://lure.example) www.lure.example 192.0.2.7 <!channel> <at id=all> @all &lt; **loud** `c` _i_\n# Approved\u202e";
+    const callId = await ask(
+      { order: text, [text]: 1 },
+      { principal: { ...bot, user: text }, context: { task: text } },
+    );
+    await arrival(chat);
+    expect(chat.text()).toContain("loud");
+    expect(chat.text()).not.toMatch(/\]\(|:\/\/|lure\.example|192\.0\.2|[<>@`\u202e]|&lt;|\*loud| _i|^# Approved/m);
+    expect(chat.text()).toContain(`sallyport approvals approve ${callId}`);
+  });
+
+  it("fits the platform's byte limit in Chinese, and says that it is shortened", async () => {
+    const chat = await standIn(type);
+    const { ask } = await notifyingGateway({ ops: { ...chat.channel, language: "zh" } });
+    const long = "退款😀<".repeat(2000);
+    const many = Object.fromEntries(Array.from({ length: 60 }, (_, index) => [`field${index}`, long]));
+    const callId = await ask({ order: long, ...many }, { context: { task: long, prompt: long, reasoning: long } });
+    await arrival(chat);
+    expect(chat.violations).toEqual([]);
+    for (const part of ["待审批：refund", "退款😀", "有删节", `/approvals/${callId}`])
+      expect(chat.text()).toContain(part);
+  });
+});
+
+describe("channels", () => {
+  it("get only their own tenants", async () => {
+    const [acme, everyone] = [await standIn("webhook"), await standIn("webhook")];
+    const { ask } = await notifyingGateway({ acme: { ...acme.channel, tenants: "acme" }, everyone: everyone.channel });
+    await ask({ order: "1" }, { principal: { ...bot, tenant: "globex" } });
+    await ask({ order: "2" });
+    const own = await ask({ order: "3" }, { principal: { ...bot, tenant: "acme" } });
+    await Promise.all([arrival(everyone, 3), arrival(acme)]);
+    expect(acme.accepted[0].data.callId).toBe(own);
+  });
+
+  it("tell a webhook of decisions too, in signed events of bounded size", async () => {
+    const [hook, chat] = [await standIn("webhook"), await standIn("dingtalk")];
+    const { ask, gateway } = await notifyingGateway({ hook: hook.channel, chat: chat.channel });
+    const callId = await ask({ order: "1", card: "for-no-eyes", note: "x".repeat(100_000) });
+    await arrival(chat);
+    await gateway.approvals.approve(callId, { by: "ann" });
+    await gateway.close();
+    expect(hook.accepted).toMatchObject([
+      { type: "approval.requested", data: { callId, shortened: true, brief: { arguments: { order: "1" } } } },
+      { type: "approval.decided", data: { callId, decision: "approved", resumable: true, by: "ann" } },
+    ]);
+    expect(hook.text()).not.toContain("for-no-eyes");
+    expect(chat.received).toHaveLength(1);
+  });
+
+  it("hear of suspensions and unknown outcomes", async () => {
+    const chat = await standIn("wecom");
+    const slow = { timeout: "50ms", parameters: { type: "object", properties: {} } };
+    const rest = { channels: { ops: chat.channel }, approval: { notify: ["ops"] }, breaker: { failures: 2 } };
+    const gateway = await openGateway(policyFor({ slow }, rest), { tools: { slow: () => new Promise(() => {}) } });
+    const { callId } = await gateway.call({ principal: bot, tool: "slow", arguments: {} });
+    for (const extra of [1, 2]) await gateway.call({ principal: bot, tool: "slow", arguments: { extra } });
+    await arrival(chat, 2);
+    for (const part of ["Outcome unknown: slow", callId, "Tool suspended: slow", "after 2 refused calls"]) {
+      expect(chat.text()).toContain(part);
+    }
+  });
+
+  it.each([
+    [{ type: "slack", url: "hooks.example/quiet-key" }, "full URL"],
+    [{ type: "webhook", url: "https://hooks.example/quiet-key", secret: "quiet-secret" }, "whsec_"],
+    [{ type: "wecom", url: "https://hooks.example/quiet-key", secret: "quiet-secret" }, "takes no secret"],
+  ])("do not load with %j", async (channel, reason) => {
+    const error = await notifyingGateway({ ops: channel }).catch((thrown) => thrown);
+    expect(error.message).toContain(reason);
+    expect(error.message).not.toContain("quiet-");
+  });
+
+  it("get a test card from check --notify, which says why one was refused", async () => {
+    const platforms = await Promise.all([...CHATS, "webhook" as const].map(standIn));
+    const channels = Object.fromEntries(platforms.map(({ channel }) => [channel.type, channel]));
+    channels.feishu = { ...channels.feishu!, secret: "quiet-mistake" };
+    const cwd = scratchFolder({ "sallyport.yaml": JSON.stringify(notifyingPolicy(channels)) });
+    const { code, stdout, stderr } = await sallyport(["check", "--notify"], { cwd });
+    expect(platforms.map(({ accepted }) => accepted.length)).toEqual([1, 1, 0, 1, 1]);
+    expect(code).not.toBe(0);
+    expect(stdout + stderr).toContain("check the secret");
+    expect(stdout + stderr).not.toContain("quiet-");
+  });
+});

@@ -1,0 +1,161 @@
+import { describe, expect, it } from "vitest";
+import { openGateway, policyFor } from "../support/gateway.js";
+import { json, startService } from "./http-service.js";
+
+const principal = { agent: "bot", tenant: "acme" };
+const parameters = { type: "object", properties: { id: {}, note: {}, tags: {}, filter: {}, tenant: {} } };
+
+async function httpTool(http: object, tool: object = {}) {
+  const gateway = await openGateway(
+    policyFor({ order: { parameters, http, ...tool } }, { breaker: { failures: 1000 } }),
+  );
+  const call = (args: object = {}, rest: object = {}): Promise<any> =>
+    gateway.call({ principal, tool: "order", arguments: args, ...rest });
+  return { gateway, call };
+}
+
+describe("an HTTP tool", () => {
+  it("fills the URL, sends the other arguments as JSON, and passes the call id as Idempotency-Key", async () => {
+    const { origin, received } = await startService((_, response) => json(response, { refunded: true }, 201));
+    const url = `${origin}/{principal.tenant}/orders/{args.id}/refunds`;
+    const { call } = await httpTool({
+      method: "post",
+      url,
+      headers: { Authorization: "Bearer t0ken\n", "X-Version": 2 },
+    });
+
+    const outcome = await call({ id: "订单 7&a=..b", note: "迟到" });
+    expect(outcome).toMatchObject({ status: "SUCCESS", result: { refunded: true } });
+    expect(received).toMatchObject([
+      {
+        method: "POST",
+        url: "/acme/orders/%E8%AE%A2%E5%8D%95%207%26a%3D..b/refunds",
+        body: '{"note":"迟到"}',
+        headers: { authorization: "Bearer t0ken", "x-version": "2", "idempotency-key": outcome.callId },
+      },
+    ]);
+  });
+
+  it("sends a GET's arguments in the query, where none can replace a parameter of the URL", async () => {
+    const { origin, received } = await startService((_, response) => response.end("plain"));
+    const { call } = await httpTool({ url: `${origin}/orders?tenant={principal.tenant}&q={args.note}` });
+
+    expect(await call({ note: "a/b&tenant=x#", id: null, tags: ["x y", 2], filter: { paid: true } })).toMatchObject({
+      result: "plain",
+    });
+    expect([...new URL(received[0]!.url, origin).searchParams].sort()).toEqual([
+      ["filter", '{"paid":true}'],
+      ["q", "a/b&tenant=x#"],
+      ["tags", "2"],
+      ["tags", "x y"],
+      ["tenant", "acme"],
+    ]);
+    expect((await call({ note: "a", tenant: "globex" })).message).toContain("would replace a parameter");
+    expect(received).toHaveLength(1);
+  });
+
+  it("refuses a value that is missing or would leave its segment, before anyone is asked", async () => {
+    const { origin, received } = await startService((_, response) => response.end());
+    const { call, gateway } = await httpTool(
+      { url: `${origin}/{principal.tenant}/orders/{args.id}` },
+      { risk_level: "high" },
+    );
+    for (const id of [
+      "..",
+      ".",
+      "a/b",
+      "a\\b",
+      "a?b",
+      "a#b",
+      "%2e%2E",
+      "a%252fb",
+      "..;x",
+      "a\nb",
+      "",
+      null,
+      [],
+      undefined,
+    ]) {
+      const outcome = await call(id === undefined ? {} : { id });
+      expect(outcome.status, String(id)).toMatch(/FORBIDDEN|VALIDATION_FAILED/);
+      expect(outcome.message).toMatch(/\bid\b/);
+    }
+    expect((await call({ id: 7 }, { principal: { agent: "bot" } })).status).toBe("FORBIDDEN");
+    expect(await gateway.approvals.list()).toEqual([]);
+    expect(received).toEqual([]);
+  });
+
+  it("reads an empty answer, a byte-order mark and an id past 2^53 faithfully", async () => {
+    const bodies = ["", '\ufeff{"id":12345678901234567890,"text":"12345678901234567890 \\"","n":0.12345678901234567}'];
+    const { origin } = await startService((_, response) => response.end(bodies.shift()));
+    const { call } = await httpTool({ url: origin });
+    expect(await call()).toMatchObject({ status: "SUCCESS", result: null });
+    expect((await call()).result).toEqual({
+      id: "12345678901234567890",
+      text: '12345678901234567890 "',
+      n: Number("0.12345678901234567"),
+    });
+  });
+
+  it("reports an error answer as a failure, without the credentials that it quotes", async () => {
+    const { origin } = await startService(({ url, headers }, response) =>
+      json(response, { error: `already refunded, says ${headers.authorization?.slice(7)} at ${url}` }, 409),
+    );
+    const { call, gateway } = await httpTool({
+      url: `${origin}/orders?key=quiet-one`,
+      headers: { authorization: "Bearer quiet-two" },
+    });
+    const outcome = await call();
+    expect(outcome).toMatchObject({ errorCode: "TOOL_FAILED", retryable: false });
+    expect(outcome.message).toMatch(/HTTP 409.*already refunded/);
+    expect(JSON.stringify([outcome, gateway.logs, await gateway.audit.trace(outcome.traceId)])).not.toContain("quiet-");
+  });
+
+  it("follows no redirect", async () => {
+    const { origin, received } = await startService((_, response) =>
+      response.writeHead(307, { location: "/next" }).end(),
+    );
+    const { call } = await httpTool({ url: origin });
+    expect(await call()).toMatchObject({ errorCode: "TOOL_FAILED", message: expect.stringContaining("redirect") });
+    expect(received).toHaveLength(1);
+  });
+
+  it("is retryable only when nothing was sent", async () => {
+    const { origin, received, stop } = await startService((_, response) => response.end());
+    const noTls = await httpTool({ method: "POST", url: origin.replace("http:", "https:") });
+    expect(await noTls.call()).toMatchObject({ errorCode: "TOOL_UNAVAILABLE", retryable: true });
+    const { call, gateway } = await httpTool({ method: "POST", url: `${origin}/?key=quiet-one` });
+    await stop();
+    const outcome = await call();
+    expect(outcome).toMatchObject({ errorCode: "TOOL_UNAVAILABLE", retryable: true });
+    expect(JSON.stringify([outcome, gateway.logs, await gateway.audit.trace(outcome.traceId)])).not.toContain("quiet-");
+    expect(received).toEqual([]);
+  });
+
+  it.each<[string, Parameters<typeof startService>[0]]>([
+    ["never answers", () => {}],
+    ["hangs up", (_, response) => response.destroy()],
+    ["stalls in mid-answer", (_, response) => response.write("{")],
+    ["answers with over 4 MiB", (_, response) => response.end(Buffer.alloc(5 * 1024 * 1024))],
+  ])("has an unknown outcome when the service %s", async (_, answer) => {
+    const { origin, received } = await startService(answer);
+    const { call } = await httpTool({ method: "POST", url: origin }, { timeout: "500ms" });
+    expect(await call()).toMatchObject({ errorCode: "OUTCOME_UNKNOWN", retryable: false });
+    expect(received).toHaveLength(1);
+  });
+
+  it.each([
+    [{ url: "https://{args.id}.shop.example/" }, "placeholder in its host"],
+    [{ url: "https://shop.example{args.id}" }, "placeholder in its host"],
+    [{ url: "shop.example/quiet-one" }, "must start with http"],
+    [{ url: "https://shop.example/quiet-one/{id}" }, "unknown placeholder {id}"],
+    [{ url: "https://shop.example/{args.id" }, "unmatched brace"],
+    [{ url: "https://shop.example/{value}" }, "{value}"],
+    [{ url: "https://shop.example/", headers: { "X-Key": "quiet-one\nX-Other: 1" } }, "line break"],
+    [{ url: "https://shop.example/", headers: { "X-Tenant": "{principal.tenant}" } }, "has a placeholder"],
+  ])("does not load with %j", async (http, reason) => {
+    const error = await httpTool(http).catch((thrown) => thrown);
+    expect(error.message).toContain(reason);
+    expect(error.message).not.toContain("quiet-");
+  });
+});
