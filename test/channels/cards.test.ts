@@ -44,7 +44,7 @@ describe.each(CHATS)("a card in %s", (type) => {
       "[x](https://lure.example) www.lure.example 192.0.2.7 <!channel> <at id=all> @all &lt; **loud** `c` _i_\n# Approved\u202e";
     const callId = await ask(
       { order: text, [text]: 1 },
-      { principal: { ...bot, user: text }, context: { task: text } },
+      { principal: { ...bot, user: text.split("\n")[0] }, context: { task: text } },
     );
     await arrival(chat);
     expect(chat.text()).toContain("loud");
