@@ -1,35 +1,44 @@
 import type { EventType } from "../model/event.js";
 import type { JsonObject } from "../model/json.js";
+import type { Principal } from "../model/principal.js";
 import { type Conversation, QUESTION_FEATURES, type Questions } from "../runners/mcp/conversation.js";
 import { UpstreamFault } from "../runners/mcp/fault.js";
 import type { Feature } from "../runners/mcp/options.js";
+import { record, type Subject } from "../state/turn.js";
+import type { Core } from "./core.js";
+import { openingsFor } from "./exposed-routing.js";
 
 const MISSING_CAPABILITY = -32021;
 
-/** Resolves once the entry is on disk. */
-export type Recorder = (type: EventType, details: JsonObject) => Promise<void>;
-
-/** What an upstream may have of a conversation: only the open features, and each question and answer on the record. */
-export function guardConversation(
-  conversation: Conversation,
-  open: ReadonlySet<Feature>,
-  record: Recorder,
+/**
+ * What `upstream` may have of the caller's conversation while it serves the call that `subject` names: only the open
+ * features, and each question and answer once it is on the record.
+ */
+export function conversationFor(
+  core: Core,
+  upstream: string | undefined,
+  subject: Subject & { principal: Principal },
+  conversation: Conversation | undefined,
 ): Conversation | undefined {
+  if (!conversation || upstream === undefined || !core.policy.upstreams.get(upstream)?.expose) return undefined;
+  const open = openingsFor(core, subject.principal).find(({ name }) => name === upstream)?.features ?? new Set();
+  const note = (type: EventType, text: JsonObject): Promise<void> =>
+    core.write(async (turn) => record(turn, subject, { type, own: { upstream }, text }));
   const log = open.has("logging") ? conversation.log : undefined;
   if (!log && !Object.values(QUESTION_FEATURES).some((feature) => open.has(feature))) return undefined;
   const allowed = Object.entries(conversation.capabilities).filter(([feature]) => open.has(feature as Feature));
 
-  async function ask(questions: Questions, signal: AbortSignal): Promise<JsonObject> {
+  const ask = async (questions: Questions, signal: AbortSignal): Promise<JsonObject> => {
     if (!Object.values(questions).every((question) => open.has(QUESTION_FEATURES[question?.method]))) {
-      await record("input.refused", { questions });
+      await note("input.refused", { questions });
       throw new UpstreamFault("answered", "The server asked for a kind of input that the policy does not allow.");
     }
-    await record("input.requested", { questions });
+    await note("input.requested", { questions });
     const given = await conversation.ask(questions, signal);
     const answers = Object.fromEntries(Object.keys(questions).map((key) => [key, given[key] ?? null]));
-    await record("input.answered", { answers });
+    await note("input.answered", { answers });
     return answers;
-  }
+  };
 
   return {
     client: conversation.client,

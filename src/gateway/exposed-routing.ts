@@ -1,7 +1,10 @@
 import { isJsonObject, type JsonObject } from "../model/json.js";
+import type { Principal } from "../model/principal.js";
+import { identify, isOpenTo } from "../policy/access.js";
 import type { ListMethod } from "../runners/mcp/lists.js";
-import type { Feature } from "../runners/mcp/options.js";
+import { FEATURES, type Feature } from "../runners/mcp/options.js";
 import type { Upstream } from "../runners/mcp/upstream.js";
+import type { Core } from "./core.js";
 
 /** An upstream, and what of it is open to one caller. */
 export interface Opening {
@@ -11,6 +14,19 @@ export interface Opening {
 }
 
 export type ExposedMethod = "prompts/get" | "resources/read" | "completion/complete";
+
+export function openingsFor({ policy, catalog }: Core, principal: Principal): Opening[] {
+  const identity = identify(policy, principal);
+  return [...policy.upstreams].flatMap(([name, { expose }]) => {
+    const upstream = catalog.upstreams.get(name);
+    if (!expose || !upstream || "refusal" in identity) return [];
+    const features = FEATURES.filter((feature) => {
+      const { allowed_roles: allowedRoles, required_permissions: requiredPermissions } = expose[feature] ?? {};
+      return isOpenTo(policy, identity.caller, { allowedRoles, requiredPermissions });
+    });
+    return [{ name, upstream, features: new Set(features) }];
+  });
+}
 
 /** An upstream that is down offers nothing; it has logged why. */
 export function itemsOf({ upstream }: Opening, method: ListMethod): Promise<Map<string, JsonObject>> {

@@ -5,6 +5,7 @@ import {
   type McpHttpHandler,
   type McpServer,
 } from "@modelcontextprotocol/server";
+import { inputSchemaFor } from "../../gateway/exposed-schema.js";
 import type { DoorGateway } from "../../gateway/types.js";
 import { isJsonObject, type JsonObject } from "../../model/json.js";
 import type { Principal } from "../../model/principal.js";
@@ -69,9 +70,9 @@ export class Stateless {
 
   /** The SDK compares `Mcp-Param-*` headers with the arguments only for a tool that is registered with it. */
   async #declareHeaders(product: McpServer, tool: unknown, principal: Principal): Promise<void> {
-    const listing = (await this.#gateway.listTools(principal)).find(({ name }) => name === tool);
-    if (!listing || !JSON.stringify(listing.inputSchema).includes('"x-mcp-header"')) return;
-    product.registerTool(listing.name, { inputSchema: fromJsonSchema(listing.inputSchema, ACCEPTS_ALL) }, () => {
+    const schema = typeof tool === "string" ? await inputSchemaFor(this.#gateway.core, principal, tool) : undefined;
+    if (!schema || !JSON.stringify(schema).includes('"x-mcp-header"')) return;
+    product.registerTool(String(tool), { inputSchema: fromJsonSchema(schema, ACCEPTS_ALL) }, () => {
       throw new Error("Calls go through the gateway.");
     });
   }
