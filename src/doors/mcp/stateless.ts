@@ -5,7 +5,7 @@ import {
   type McpHttpHandler,
   type McpServer,
 } from "@modelcontextprotocol/server";
-import { inputSchemaFor } from "../../gateway/exposed-schema.js";
+import { liveToolFor } from "../../gateway/exposed-tool.js";
 import type { DoorGateway } from "../../gateway/types.js";
 import { isJsonObject, type JsonObject } from "../../model/json.js";
 import type { Principal } from "../../model/principal.js";
@@ -70,7 +70,7 @@ export class Stateless {
 
   /** The SDK compares `Mcp-Param-*` headers with the arguments only for a tool that is registered with it. */
   async #declareHeaders(product: McpServer, tool: unknown, principal: Principal): Promise<void> {
-    const schema = typeof tool === "string" ? await inputSchemaFor(this.#gateway.core, principal, tool) : undefined;
+    const schema = (await liveToolFor(this.#gateway.core, principal, String(tool)))?.inputSchema;
     if (!schema || !JSON.stringify(schema).includes('"x-mcp-header"')) return;
     product.registerTool(String(tool), { inputSchema: fromJsonSchema(schema, ACCEPTS_ALL) }, () => {
       throw new Error("Calls go through the gateway.");

@@ -1,4 +1,5 @@
 import { type CallToolResult, ProtocolError, ProtocolErrorCode } from "@modelcontextprotocol/server";
+import { liveToolFor } from "../../gateway/exposed-tool.js";
 import { isJsonObject, type JsonObject } from "../../model/json.js";
 import type { Outcome } from "../../model/outcome.js";
 import { askToConfirm, confirmationRequired, decide, shownBefore } from "./confirmation.js";
@@ -60,7 +61,7 @@ class ToolCall {
   }
 
   async present(outcome: Outcome): Promise<JsonObject> {
-    const { gateway, server, isModern } = this.#visit.link;
+    const { gateway, principal, server, isModern } = this.#visit.link;
     const isResumed = this.#name === RESUME_TOOL;
     if (outcome.status === "ERROR" && outcome.errorCode === "TOOL_NOT_FOUND" && !isResumed) {
       throw new ProtocolError(ProtocolErrorCode.InvalidParams, outcome.message);
@@ -70,10 +71,12 @@ class ToolCall {
     const isUpstream = gateway.policy.tools.get(outcome.fallback?.tool ?? asked ?? "")?.upstream !== undefined;
     const refusal = isUpstream && isModern ? upstreamError(outcome) : undefined;
     if (refusal?.code === ProtocolErrorCode.MissingRequiredClientCapability) throw refusal;
-    const outputSchema = outcome.fallback ? await this.#outputSchema() : undefined;
+    const needsSchema = outcome.status === "SUCCESS" && (outcome.fallback !== undefined || !isModern);
+    const named = needsSchema ? await liveToolFor(gateway.core, principal, this.#name) : undefined;
+    const outputSchema = named?.extras?.outputSchema as JsonObject | undefined;
     const result = toolResult(outcome, { isUpstream, hasOutputSchema: outputSchema !== undefined });
     // For an old client, structured content that is not an object has to be wrapped in one.
-    return server.projectCallToolResult(result as CallToolResult, undefined) as JsonObject;
+    return server.projectCallToolResult(result as CallToolResult, outputSchema) as JsonObject;
   }
 
   #start(given: unknown, wait: number): Promise<Outcome> {
@@ -84,11 +87,5 @@ class ToolCall {
     const { signal, ...attachments } = this.#channel;
     const request = { principal: link.principal, tool: this.#name, arguments: given ?? {}, context, signal, wait };
     return link.gateway.call(request, { ...attachments, cannotRunTools: true });
-  }
-
-  async #outputSchema(): Promise<unknown> {
-    const { link, context } = this.#visit;
-    const tools = await link.gateway.listTools(link.principal, { sessionId: context?.sessionId });
-    return tools.find(({ name }) => name === this.#name)?.extras?.outputSchema;
   }
 }

@@ -63,7 +63,7 @@ export class Connection {
     this.#client.fallbackNotificationHandler = async ({ method, params = {} }) => {
       if (method !== "notifications/message") return onNotification(method, params as JsonObject);
       // A list or a subscription may be on its way for someone else, and the message may be about that.
-      soleConversation([...this.#open])?.log?.send(params as JsonObject);
+      soleExchange([...this.#open])?.conversation?.log?.send(params as JsonObject);
     };
   }
 
@@ -150,16 +150,16 @@ export class Connection {
   }
 
   async #answer(question: Question, signal: AbortSignal): Promise<JsonObject> {
-    const conversation = soleConversation([...this.#open].filter((exchange) => exchange.conversation));
-    if (!conversation) throw new ProtocolError(ProtocolErrorCode.MethodNotFound, "No client can be asked");
-    return (await conversation.ask({ question }, signal)).question as JsonObject;
+    const exchange = soleExchange([...this.#open].filter(({ conversation }) => conversation));
+    if (!exchange?.conversation) throw new ProtocolError(ProtocolErrorCode.MethodNotFound, "No client can be asked");
+    return (await exchange.conversation.ask({ question }, AbortSignal.any([signal, exchange.signal])))
+      .question as JsonObject;
   }
 }
 
 /** A pushed message does not say which request it is about, so it is passed on only where there can be no doubt. */
-function soleConversation([first, ...others]: Exchange[]): Conversation | undefined {
-  const conversation = first?.conversation;
-  return others.every((other) => other.conversation?.client === conversation?.client) ? conversation : undefined;
+function soleExchange([first, ...others]: Exchange[]): Exchange | undefined {
+  return others.every((other) => other.conversation?.client === first?.conversation?.client) ? first : undefined;
 }
 
 async function gather(questions: Questions, { conversation, signal }: Exchange): Promise<JsonObject | undefined> {

@@ -80,13 +80,17 @@ export function createUpstream(name: string, options: UpstreamOptions, host: Ups
       const { onProgress, traceHeaders, conversation } = run;
       const exchange = { signal, onProgress, traceHeaders, conversation, inputSchema: checked?.inputSchema };
       const attempt = (): Promise<JsonObject> => onLineFor(run, (line) => send(line, method, params, exchange));
+      // A server that has been replaced may no longer have the tool that was checked.
+      const attemptAfresh = async (): Promise<JsonObject> => {
+        await unlessAborted(tools.get(), signal).catch(notSent);
+        if (!isDeepStrictEqual(definition(), checked)) throw new UpstreamFault("no", "the tool has just changed");
+        return attempt();
+      };
       try {
-        const answer = await attempt().catch(async (fault: UpstreamFault) => {
-          if (!fault.isSessionLost) throw fault;
-          // It was turned away unread, so it can go again, unless the tool is no longer the one that was checked.
-          await unlessAborted(tools.get(), signal).catch(notSent);
-          return isDeepStrictEqual(definition(), checked) ? attempt() : Promise.reject(fault);
-        });
+        // A request whose session was lost was turned away unread, so it can go again.
+        const answer = await (main.current ? attempt() : attemptAfresh()).catch((fault: UpstreamFault) =>
+          fault.isSessionLost ? attemptAfresh() : Promise.reject(fault),
+        );
         return resultOfAnswer(answer);
       } catch (error) {
         const fault = error instanceof UpstreamFault ? error : new UpstreamFault("maybe", "the request failed");
