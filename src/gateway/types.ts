@@ -8,6 +8,7 @@ import type { Person, Principal } from "../model/principal.js";
 import type { Policy } from "../policy/policy.js";
 import type { Run, Runner } from "../runners/runner.js";
 import type { GrantView, ReviewItem, SessionView, StandingView, Suspension } from "../state/views.js";
+import type { Core } from "./core.js";
 import type { Exposed } from "./exposed.js";
 
 /** The name of one of the policy's `people`, or a person whom the host vouches for. */
@@ -135,10 +136,12 @@ export interface Gateway {
 export interface Attachments extends Pick<Run, "onProgress" | "traceHeaders" | "conversation"> {
   /** A framework's own tool. It is used only where the policy names no upstream, HTTP endpoint or function. */
   wrapped?: ToolDefinition & { run?: Runner };
+  /** Finds another of the framework's tools, when a call falls back on it. */
+  wrappedFallback?: (tool: string) => Attachments["wrapped"];
   /** The caller cannot run tools itself, so `run: caller` tools do not exist for it. */
   cannotRunTools?: boolean;
   /** The door could not read the arguments. Recorded and answered as a retryable refusal. */
-  unreadable?: { text: string; problem: string };
+  unreadable?: { problem: string };
 }
 
 /** The gateway as this package's own doors see it. */
@@ -146,6 +149,10 @@ export interface DoorGateway extends Gateway {
   /** The policy in force. */
   readonly policy: Policy;
   readonly logger: Logger;
+  /** For what only this package's own commands do, such as reading the store or listing an upstream's tools. */
+  readonly core: Core;
+  /** Tools that are running get `drainMs` to finish; then their outcomes are recorded as unknown. */
+  close(options?: { drainMs?: number }): Promise<void>;
   /** What upstreams offer besides tools. */
   readonly exposed: Exposed;
   call(request: CallRequest, attachments?: Attachments): Promise<Outcome>;

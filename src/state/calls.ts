@@ -63,7 +63,6 @@ export interface Call {
   holdsSession: boolean;
   /** The row of `REPEATS` that leads to it. */
   repeatKey?: string;
-  keyed?: true;
   shares: Share[];
   grantId?: string;
   secrets: string[];

@@ -55,7 +55,7 @@ export function outcomeOf(policy: Policy, call: Call): Outcome {
   return { status: "IN_PROGRESS", callId, traceId, retryable: true, message };
 }
 
-export function unknownOutcome(call: Call, why: string): Failure {
+export function unknownOutcome(call: Pick<Call, "callId" | "traceId" | "tool" | "run">, why: string): Failure {
   const message =
     `It is not known whether ${call.tool} took effect: ${why.replace(/\.$/, "")}. ` +
     "Do not retry. Check the result in another way, or tell the user.";

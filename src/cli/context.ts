@@ -1,0 +1,84 @@
+import { existsSync } from "node:fs";
+import type { Command } from "commander";
+import { createLogger } from "../gateway/logger.js";
+import { type GatewayOptions, type Opening, openGateway } from "../gateway/open.js";
+import type { DoorGateway } from "../gateway/types.js";
+import { SallyportError } from "../model/errors.js";
+import type { Principal } from "../model/principal.js";
+import { didYouMean, listOf, quote } from "../model/text.js";
+import type { Policy } from "../policy/policy.js";
+
+/** What every command shares: its global options, its gateway and its way of printing. */
+
+const DEFAULT_FILES = ["sallyport.yaml", "sallyport.yml", "sallyport.json"];
+
+export interface GlobalOptions {
+  config?: string;
+  env?: string;
+  json?: boolean;
+}
+
+/** The policy that `-c` and `--env` choose. */
+export function policyOptions(command: Command): { policy: string; env?: string } {
+  const { config, env } = command.optsWithGlobals<GlobalOptions>();
+  const policy = config ?? DEFAULT_FILES.find((file) => existsSync(file));
+  if (policy !== undefined) return { policy, env };
+  throw new SallyportError(
+    "INVALID_POLICY",
+    'There is no sallyport.yaml here. Name a policy with -c, or write one with "sallyport init".',
+  );
+}
+
+/** Opens the gateway for the length of `work`. Unless told otherwise, it neither watches the policy nor logs warnings. */
+export async function withGateway<Result>(
+  command: Command,
+  opening: Opening & Pick<GatewayOptions, "logger" | "watch">,
+  work: (gateway: DoorGateway) => Promise<Result>,
+): Promise<Result> {
+  const { logger = createLogger("error"), watch = false } = opening;
+  const gateway = await openGateway({ ...policyOptions(command), logger, watch }, opening);
+  try {
+    return await work(gateway);
+  } finally {
+    await gateway.close();
+  }
+}
+
+/** Prints `value` under `--json`, and otherwise `text`. Whatever `text` quotes must have been through `visible`. */
+export function print(command: Command, value: unknown, text: () => string): void {
+  const { json } = command.optsWithGlobals<GlobalOptions>();
+  // JSON.stringify leaves C1 controls and direction marks as they are, and a terminal would obey them.
+  const output = json
+    ? JSON.stringify(value, null, 2).replace(/[\u007f-\u009f\u202a-\u202e\u2066-\u2069]/g, (character) => {
+        return `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+      })
+    : text();
+  process.stdout.write(output.endsWith("\n") ? output : `${output}\n`);
+}
+
+export interface PrincipalOptions {
+  agent?: string;
+  tenant?: string;
+  user?: string;
+}
+
+export function withPrincipalOptions(command: Command): Command {
+  return command
+    .option("--agent <name>", "the agent to act as; needed when the policy has several")
+    .option("--tenant <name>", "the tenant to act for")
+    .option("--user <name>", "the user to act for");
+}
+
+/** With no `--agent`, the policy's only agent. */
+export function principalOf({ agents }: Policy, { agent, tenant, user }: PrincipalOptions): Principal {
+  const names = [...agents.keys()];
+  const chosen = agent ?? (names.length === 1 ? names[0] : undefined);
+  if (chosen !== undefined && agents.has(chosen)) return { agent: chosen, tenant, user };
+  const problem =
+    names.length === 0
+      ? "The policy has no agents, so nothing may be called."
+      : chosen === undefined
+        ? `Choose an agent with --agent: ${listOf(names, "or")}.`
+        : `The policy has no agent ${quote(chosen)}.${didYouMean(chosen, names)}`;
+  throw new SallyportError("INVALID_REQUEST", problem);
+}

@@ -1,0 +1,70 @@
+import { SallyportError } from "../model/errors.js";
+import type { Refusal } from "../model/outcome.js";
+import { formatProblem } from "../policy/problems.js";
+import { REPEAT } from "../policy/rules.js";
+import { present } from "../state/approval.js";
+import type { HeldCall } from "../state/brief.js";
+import { giveBack, reserve } from "../state/counters.js";
+import type { Turn } from "../state/turn.js";
+import type { Voter } from "../state/votes.js";
+import { admitArguments } from "./admit.js";
+import { aim, type Checked, check, weigh } from "./checks.js";
+import type { Core } from "./core.js";
+import { questionOf } from "./recheck.js";
+import { groundsOf, secretsOf } from "./records.js";
+import { shownOf } from "./shown.js";
+
+function refusedEdit({ message, issues }: Refusal): SallyportError {
+  return new SallyportError("EDIT_REFUSED", message, { issues });
+}
+
+/** Puts an approver's arguments through the checks that the agent's went through. */
+export async function checkEdit(core: Core, call: HeldCall, edited: unknown): Promise<Checked> {
+  const { policy } = core;
+  const [gap] = policy.gaps;
+  if (gap) throw new SallyportError("EDIT_REFUSED", `An edit cannot be checked from here. ${formatProblem(gap)}`);
+  const question = { ...questionOf(call, {}), ...admitArguments(call.tool, edited) };
+  const target = aim(policy, question);
+  if ("refusal" in target) throw refusedEdit(target.refusal);
+  return check(core, target, question);
+}
+
+/** Replaces a pending call's arguments. Earlier votes were for something else, and are void. */
+export async function applyEdit(
+  turn: Turn,
+  call: HeldCall,
+  checked: Checked,
+  editor: Voter,
+  note?: string,
+): Promise<HeldCall> {
+  const { step } = turn;
+  const { held } = call;
+  const weighed = await weigh(step, { ...checked, question: { ...checked.question, admitted: call } });
+  if (weighed.refusal) throw refusedEdit(weighed.refusal);
+
+  // With no rule left to ask, those who were asked at first still decide.
+  const { asks: now, counts } = weighed.decision;
+  const asks = now.length > 0 ? [...now, ...held.asks.filter(({ rule }) => rule === REPEAT)] : held.asks;
+  await giveBack(step, call.shares);
+  const edited: HeldCall = {
+    ...call,
+    shares: await reserve(step, checked.meters, counts),
+    secrets: [...new Set([...call.secrets, ...secretsOf(checked)])],
+    held: {
+      ...held,
+      revision: held.revision + 1,
+      arguments: checked.question.args,
+      shown: shownOf(checked.tool, weighed.live, weighed.scope, call.requestedAt),
+      asks,
+      votes: [],
+      edited: { by: editor.id, original: held.edited?.original ?? held.shown.arguments, note },
+    },
+  };
+  const grounds = groundsOf(checked, weighed);
+  return present(turn, edited, {
+    ...grounds,
+    type: "approval.edited",
+    approver: editor.id,
+    text: { ...grounds.text, note },
+  });
+}

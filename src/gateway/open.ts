@@ -1,0 +1,118 @@
+import { keySource } from "../audit/key-source.js";
+import { AuditLog } from "../audit/log.js";
+import { auditReader } from "../audit/reader.js";
+import { startCourier } from "../channels/courier.js";
+import { SECOND } from "../model/duration.js";
+import { messageOf } from "../model/errors.js";
+import type { Logger } from "../model/logger.js";
+import { loadPolicy, type PolicyOptions } from "../policy/load.js";
+import type { Policy } from "../policy/policy.js";
+import { formatProblem, type Purpose } from "../policy/problems.js";
+import { withTimeLimit } from "../runners/time-limit.js";
+import { openStore } from "../store/open.js";
+import { reviews, sessions, suspensions } from "./administration.js";
+import { approvals } from "./approvals.js";
+import { call } from "./call.js";
+import { Core } from "./core.js";
+import { explain } from "./explain.js";
+import { Exposed } from "./exposed.js";
+import { grants } from "./grants.js";
+import { instructionsFor } from "./instructions.js";
+import { createLogger, neverThrowing } from "./logger.js";
+import { Reloader, recordPolicy } from "./reload.js";
+import { complete, resume, status } from "./resume.js";
+import { startSweeper } from "./sweeper.js";
+import { listTools, onToolsChanged } from "./tool-list.js";
+import type { DoorGateway, Gateway } from "./types.js";
+
+const DEFAULT_DRAIN_MS = 5 * SECOND;
+
+export interface GatewayOptions extends PolicyOptions {
+  /** Receives warnings and errors. By default they go to standard error as JSON lines. */
+  logger?: Logger;
+  /** Whether a change to the policy's files reloads it. True by default. */
+  watch?: boolean;
+}
+
+export interface Opening {
+  purpose?: Purpose;
+  /** Only looks: it writes nothing unasked, so it records no policy and no deadline, and sends no card. */
+  passive?: boolean;
+}
+
+/** Loads a policy and opens its store. Upstreams start when they are first needed. */
+export function createGateway(options: GatewayOptions): Promise<Gateway> {
+  return openGateway(options);
+}
+
+export async function openGateway(
+  options: GatewayOptions,
+  { purpose = "calls", passive }: Opening = {},
+): Promise<DoorGateway> {
+  const logger = options.logger ? neverThrowing(options.logger) : createLogger("warn");
+  const load = (): Promise<Policy> => loadPolicy(options, purpose);
+  const policy = await load();
+  const log = new AuditLog(await openStore(policy.store), keySource(policy.audit.key));
+  const core = new Core(policy, log, logger);
+  const reloader = new Reloader(core, load);
+
+  if (!passive && purpose !== "decisions") {
+    for (const warning of policy.warnings) logger.warn({}, formatProblem(warning));
+    // A log that cannot be written still opens, so that it can be verified. Every call is refused meanwhile.
+    await core
+      .write((turn) => recordPolicy(turn, policy))
+      .catch((error) =>
+        logger.error({ cause: messageOf(error) }, "No call will run until the audit log can be written"),
+      );
+  }
+  if (options.watch ?? true) reloader.watch();
+  const stopSweeper = passive ? undefined : startSweeper(core);
+  const courier = passive
+    ? undefined
+    : startCourier({ tables: log, channels: () => core.policy.reachableChannels, logger });
+  core.events.on("mail", () => courier?.wake());
+
+  async function close(drainMs: number): Promise<void> {
+    core.closing = true;
+    reloader.stop();
+    for (const wake of core.waiters) wake();
+    await withTimeLimit(core.idle(), drainMs, () => {});
+    for (const cutOff of core.runs) cutOff();
+    await Promise.all([
+      core.catalog.upstreams.close(),
+      withTimeLimit(core.idle(), DEFAULT_DRAIN_MS, () => {}),
+      stopSweeper?.(),
+    ]);
+    await courier?.close();
+    await log.close();
+  }
+
+  let closing: Promise<void> | undefined;
+  return {
+    core,
+    logger,
+    exposed: new Exposed(core),
+    get policy() {
+      return core.policy;
+    },
+    call: (request, attachments = {}) => core.track(call(core, request, attachments)),
+    resume: (callId, how, attachments = {}) => core.track(resume(core, callId, how, attachments)),
+    status: (callId, how) => core.track(status(core, callId, how)),
+    complete: (callId, report) => core.track(complete(core, callId, report)),
+    explain: (request, attachments = {}) => explain(core, request, attachments),
+    listTools: (principal, where) => listTools(core, principal, where?.sessionId),
+    onToolsChanged: (principal, listener) => onToolsChanged(core, principal, listener),
+    instructions: (principal) => instructionsFor(core.policy, principal),
+    approvals: approvals(core),
+    ...grants(core),
+    sessions: sessions(core),
+    suspensions: suspensions(core),
+    reviews: reviews(core),
+    audit: auditReader(log.store, log.keys),
+    reload: () => reloader.reload(),
+    close: (how) => {
+      closing ??= close(how?.drainMs ?? DEFAULT_DRAIN_MS);
+      return closing;
+    },
+  };
+}

@@ -1,0 +1,71 @@
+import type { LiveTool } from "../catalog/catalog.js";
+import { findAt, formatPath } from "../model/argument-path.js";
+import type { JsonObject } from "../model/json.js";
+import { listOf, quote } from "../model/text.js";
+import type { Scope } from "../policy/expression/expression.js";
+import type { ToolPolicy } from "../policy/policy.js";
+import { maskArguments } from "../privacy/mask.js";
+import type { Shown } from "../state/calls.js";
+
+const BY_RISK = {
+  low: "Low risk: it should change little or nothing.",
+  medium: "Medium risk: it may change data or reach someone outside.",
+  high: "High risk: it may change data, move money or do something that cannot be undone.",
+};
+
+const GUARDED_THING: Partial<Record<string, string>> = {
+  path: "the path",
+  url: "the address",
+  sql: "the read-only query",
+};
+const MOST_THINGS = 5;
+
+/** For a tool with no `impact`: its risk, and the things that its guards know it to touch. */
+function derivedImpact(tool: ToolPolicy, args: JsonObject): string {
+  const things = new Set(
+    tool.guards.flatMap(({ type, paths }) =>
+      paths.flatMap((path) =>
+        findAt(args, path).map(
+          ({ place, value }) => `${GUARDED_THING[type] ?? formatPath(place)} ${quote(value, 300)}`,
+        ),
+      ),
+    ),
+  );
+  const more = things.size > MOST_THINGS ? [`${things.size - MOST_THINGS} more`] : [];
+  const on = things.size > 0 ? ` with ${listOf([...[...things].slice(0, MOST_THINGS), ...more])}` : "";
+  return `Runs ${tool.name}${on}. ${tool.readOnly ? "It only reads." : BY_RISK[tool.riskLevel]}`;
+}
+
+function impactOf(tool: ToolPolicy, scope: Scope): string {
+  try {
+    if (tool.impact) return tool.impact.render(scope);
+  } catch {
+    // It reads something that this call lacks. The approver still gets the next best account.
+  }
+  return derivedImpact(tool, scope.args);
+}
+
+/** What approvers are shown of a call that passed its checks. The clock is held at `requestedAt`, so that it is stable. */
+export function shownOf(tool: ToolPolicy, live: LiveTool, checkedScope: Scope, requestedAt: number): Shown {
+  const scope = { ...checkedScope, now: new Date(requestedAt) };
+  const { args } = scope;
+  const passed = (argument: string): string[] =>
+    tool.guards
+      .filter(({ paths }) => paths.some((path) => path[0] === argument && findAt(args, path).length > 0))
+      .map(({ type, allows }) => `${type}: ${allows}`);
+  const declared = live.inputSchema.properties;
+  const hasSchema = (argument: string): boolean => !tool.allowUnknown || Object.hasOwn(Object(declared), argument);
+  return {
+    description: live.description,
+    riskLevel: tool.riskLevel,
+    parameters: live.inputSchema,
+    impact: impactOf(tool, scope),
+    maskedImpact: impactOf(tool, { ...scope, args: maskArguments(args, tool.sensitive) }),
+    arguments: args,
+    checks: Object.keys(args).map((argument) => ({
+      argument,
+      passed: [...(hasSchema(argument) ? ["schema"] : []), ...passed(argument)],
+    })),
+    sensitive: tool.sensitive.map(formatPath),
+  };
+}

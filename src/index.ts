@@ -1,0 +1,14 @@
+export type { AuditFilter } from "./audit/search.js";
+export type { Verification } from "./audit/verify.js";
+export { createGateway, type GatewayOptions } from "./gateway/open.js";
+export type { Gateway } from "./gateway/types.js";
+export type { Brief } from "./model/brief.js";
+export type { CallRequest, ToolListing } from "./model/call.js";
+export { SallyportError } from "./model/errors.js";
+export type { AuditRecord } from "./model/event.js";
+export type { ErrorCode, Explanation, Outcome } from "./model/outcome.js";
+export type { Person, Principal } from "./model/principal.js";
+export { type CustomGuard, defineTool } from "./policy/code.js";
+export { PolicyError } from "./policy/problems.js";
+export type { ToolCall } from "./runners/function.js";
+export type { LookupFunction } from "./runners/lookup.js";
