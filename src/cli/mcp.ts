@@ -1,0 +1,27 @@
+import { Console } from "node:console";
+import type { Command } from "commander";
+import { createLogger } from "../gateway/logger.js";
+import { SallyportError } from "../model/errors.js";
+import { identify } from "../policy/access.js";
+import { type PrincipalOptions, principalOf, withGateway, withPrincipalOptions } from "./context.js";
+
+export function register(program: Command): void {
+  withPrincipalOptions(program.command("mcp"))
+    .description("serve one agent's tools over MCP, on standard input and output")
+    .action((options: PrincipalOptions, command: Command) => {
+      // Standard output carries the protocol, and the policy's module may well print.
+      globalThis.console = new Console(process.stderr);
+      return withGateway(command, { logger: createLogger("warn"), watch: true }, async (gateway) => {
+        const principal = principalOf(gateway.policy, options);
+        const identity = identify(gateway.policy, principal);
+        if ("refusal" in identity) throw new SallyportError("INVALID_REQUEST", identity.refusal.message);
+
+        const stop = new AbortController();
+        for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.once(signal, () => stop.abort());
+        // Starts the upstreams while the SDK loads. The client's own request reports any failure.
+        gateway.listTools(principal).catch(() => {});
+        const { serveOnStdio } = await import("../doors/mcp/stdio.js");
+        await serveOnStdio(gateway, principal, stop.signal);
+      });
+    });
+}
