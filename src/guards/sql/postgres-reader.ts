@@ -136,7 +136,7 @@ class Walk {
 
   private refusalOf(node: string): Refusal {
     if (!node.endsWith("Stmt")) return unknownConstruct(node);
-    if (/^(?:Insert|Update|Delete|Merge)Stmt$/.test(node)) return notARead(node.replace("Stmt", ""));
+    if (/^(?:Insert|Update|Delete|Merge)Stmt$/.test(node)) return notARead(node.replace("Stmt", "").toUpperCase());
     const first = scanSync(this.sql).tokens.find(({ text }) => /^\w/.test(text))?.text ?? node;
     return notARead(/^explain$/i.test(first) ? "EXPLAIN of a statement other than SELECT" : first.toUpperCase());
   }
