@@ -3,7 +3,7 @@ import type { Json } from "../model/json.js";
 import { oneOrMany, word } from "../model/options.js";
 import { listOf, quote } from "../model/text.js";
 import { type Guard, PASS, refuse, type Verdict } from "./guard.js";
-import { compilePattern } from "./pattern.js";
+import { compilePattern, withOneTimeLimit } from "./pattern.js";
 import { asRead, GAP } from "./text/fold.js";
 import { KINDS } from "./text/kinds.js";
 import { wordFinder } from "./text/words.js";
@@ -50,7 +50,9 @@ export function createTextGuard(options: TextOptions): Guard {
       const found = findWord?.(read);
       if (found !== undefined) return refuse(`contains the forbidden word ${quote(found)}`);
       const readings = [...new Set([value, read.replaceAll(GAP, ""), read.replaceAll(GAP, " ")])];
-      const matched = patterns.find(({ pattern }) => readings.some((reading) => pattern.test(reading)));
+      const matched = withOneTimeLimit(() =>
+        patterns.find(({ pattern }) => readings.some((reading) => pattern.test(reading))),
+      );
       return matched ? refuse(`matches the forbidden pattern ${quote(matched.source)}`) : PASS;
     },
   };

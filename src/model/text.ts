@@ -27,11 +27,13 @@ export function quote(value: Json, length: number = 120): string {
 export function nearest(name: string, candidates: Iterable<string>): string | undefined {
   const wanted = name.slice(0, 256).toLowerCase();
   let best: string | undefined;
-  let bestDistance = Math.max(2, Math.floor(wanted.length / 2)) + 1;
+  let bestDistance = Math.max(wanted.length > 3 ? 2 : 1, Math.floor(wanted.length / 2)) + 1;
   for (const candidate of candidates) {
     const known = candidate.toLowerCase();
     const isPrefix = wanted.length >= 3 && (known.startsWith(wanted) || wanted.startsWith(known));
-    const apart = Math.min(distance(wanted, known), isPrefix ? 2 : Number.POSITIVE_INFINITY);
+    const edits = distance(wanted, known);
+    const isSwap = edits === 2 && [...wanted].sort().join("") === [...known].sort().join("");
+    const apart = Math.min(isSwap ? 1 : edits, isPrefix ? 2 : Number.POSITIVE_INFINITY);
     if (apart < bestDistance) [best, bestDistance] = [candidate, apart];
   }
   return best;

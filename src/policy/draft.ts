@@ -64,7 +64,8 @@ export class Draft {
   }
 
   problemAt(path: Path, message: string): PolicyProblem {
-    return { ...this.#locate(path), path: formatPath(path), message };
+    const { hint = "", ...location } = this.#locate(path);
+    return { ...location, path: formatPath(path), message: message + hint };
   }
 
   report(path: Path, message: string, neededBy?: Purpose): void {
@@ -104,7 +105,7 @@ export class Draft {
   }
 
   /** The place in the layer that has most of `path`. */
-  #locate(path: Path): Location {
+  #locate(path: Path): Location & { hint?: string } {
     let best: { location: Location; depth: number } = { location: {}, depth: -1 };
     for (const { at, source, from } of this.#layers) {
       if (!startsWith(path, at)) continue;

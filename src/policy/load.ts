@@ -88,8 +88,8 @@ function copyOf(policy: unknown): unknown {
 }
 
 function fail(source: Source, path: string[], message: string): never {
-  const { depth: _depth, ...location } = source.locate(path);
-  throw new PolicyError([{ ...location, path: path.join("."), message }]);
+  const { depth: _depth, hint = "", ...location } = source.locate(path);
+  throw new PolicyError([{ ...location, path: path.join("."), message: message + hint }]);
 }
 
 function environmentsOf(source: Source): JsonObject {

@@ -3,12 +3,13 @@ import { relative } from "node:path";
 import { isAlias, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument } from "yaml";
 import { messageOf } from "../model/errors.js";
 import { type Location, type Path, PolicyError } from "./problems.js";
+import { typographyHint } from "./typography.js";
 
 /** A file's value, and the way back from a place in that value to a line. */
 export interface Source {
   value: unknown;
   /** The nearest place that the file has, and how many steps of `path` lead there. */
-  locate(path: Path): Location & { depth: number };
+  locate(path: Path): Location & { depth: number; hint?: string };
 }
 
 export function objectSource(value: unknown): Source {
@@ -34,15 +35,22 @@ export function readSource(path: string): Source {
   const file = fromHere.startsWith("..") ? path : fromHere;
   const lines = new LineCounter();
   // Pretty errors would quote the line, which may hold a secret.
-  const document = parseDocument(readText(path, file), { lineCounter: lines, merge: true, prettyErrors: false });
+  const text = readText(path, file);
+  const textLines = text.split("\n");
+  const document = parseDocument(text, { lineCounter: lines, merge: true, prettyErrors: false });
   const at = (offset: number): Location => {
     const { line, col } = lines.linePos(offset);
     return { file, line, column: col };
   };
 
   const faults = [...document.errors, ...document.warnings];
-  if (faults.length > 0)
-    throw new PolicyError(faults.map(({ pos, message }) => ({ ...at(pos[0]), path: "", message })));
+  if (faults.length > 0) {
+    const problems = faults.map(({ pos, message }) => {
+      const location = at(pos[0]);
+      return { ...location, path: "", message: `${message}.${typographyHint(textLines, location.line)}` };
+    });
+    throw new PolicyError(problems);
+  }
   let value: unknown;
   try {
     value = document.toJS({ maxAliasCount: 10_000 });
@@ -53,7 +61,7 @@ export function readSource(path: string): Source {
     ]);
   }
 
-  function locate(steps: Path): Location & { depth: number } {
+  function locate(steps: Path): ReturnType<Source["locate"]> {
     let node: unknown = document.contents;
     let offset = document.contents?.range[0] ?? 0;
     let depth = 0;
@@ -65,7 +73,8 @@ export function readSource(path: string): Source {
       if (!isNode(start)) break;
       [node, offset, depth] = [pair ? pair.value : item, start.range?.[0] ?? offset, depth + 1];
     }
-    return { ...at(offset), depth };
+    const location = at(offset);
+    return { ...location, depth, hint: typographyHint(textLines, location.line) };
   }
 
   return { value, locate };

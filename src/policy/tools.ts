@@ -1,8 +1,7 @@
 import type { z } from "zod";
 import { MINUTE } from "../model/duration.js";
 import { createFunctionRunner } from "../runners/function.js";
-import { createHttpRunner } from "../runners/http/http-tool.js";
-import { parseUrlTemplate } from "../runners/http/url-template.js";
+import { createHttpTool } from "../runners/http/http-tool.js";
 import type { Code } from "./code.js";
 import { compileTemplate } from "./expression/template.js";
 import { attempt, namesIn, noSuch, readFields, readNamed } from "./fields.js";
@@ -145,9 +144,7 @@ function readRunner(
   if (ways.length > 1) draft.report(at, `A tool runs in one way, but this has ${ways.join(" and ")}.`);
   if (upstream_name !== undefined && upstream === undefined)
     draft.report([...at, "upstream_name"], "It needs an upstream.");
-  const endpoint =
-    http &&
-    attempt(draft, [...at, "http"], () => ({ url: parseUrlTemplate(http.url), runner: createHttpRunner(http) }));
+  const endpoint = http && attempt(draft, [...at, "http"], () => createHttpTool(http));
   return {
     upstream,
     upstreamName: upstream_name ?? name,

@@ -50,7 +50,10 @@ describe("an HTTP tool", () => {
       ["tags", "x y"],
       ["tenant", "acme"],
     ]);
-    expect((await call({ note: "a", tenant: "globex" })).message).toContain("would replace a parameter");
+    expect(await call({ note: "a", tenant: "globex" })).toMatchObject({
+      errorCode: "GUARD_VIOLATION",
+      message: expect.stringContaining("would replace a parameter"),
+    });
     expect(received).toHaveLength(1);
   });
 

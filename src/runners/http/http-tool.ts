@@ -8,7 +8,7 @@ import type { Run, Runner, RunResult } from "../runner.js";
 import { checkedHeaders, credentialMask, headersOption, methodOption } from "./endpoint.js";
 import { type Answer, type Breakdown, describeStatus, exchange, isSuccess } from "./exchange.js";
 import { parseJsonBody } from "./json-body.js";
-import { parseUrlTemplate } from "./url-template.js";
+import { parseUrlTemplate, type UrlProblem, type UrlScope, type UrlTemplate } from "./url-template.js";
 
 export const httpToolOptions = z.strictObject({
   method: methodOption(["GET", "POST", "PUT", "PATCH", "DELETE"]).default("GET"),
@@ -18,8 +18,8 @@ export const httpToolOptions = z.strictObject({
 
 export type HttpToolOptions = z.output<typeof httpToolOptions>;
 
-/** Throws a plain error if the URL or a header is malformed. */
-export function createHttpRunner({ method, url, headers }: HttpToolOptions): Runner {
+/** Throws a plain error if the URL or a header is malformed. `url` says, before any run, what cannot be sent. */
+export function createHttpTool({ method, url, headers }: HttpToolOptions): { url: UrlTemplate; runner: Runner } {
   const template = parseUrlTemplate(url);
   if (template.usesValue) throw new Error("The URL has {value}, which only a lookup is given. Use {args.name}.");
   const ownHeaders = checkedHeaders(headers);
@@ -27,8 +27,13 @@ export function createHttpRunner({ method, url, headers }: HttpToolOptions): Run
   const inUrl = new Set(template.argumentPaths.flatMap((path) => (path.length === 1 ? path : [])));
   const hasBody = method !== "GET" && method !== "DELETE";
 
-  return async (run: Run): Promise<RunResult> => {
-    const rest = Object.fromEntries(Object.entries(run.arguments).filter(([name]) => !inUrl.has(name)));
+  const restOf = (args: JsonObject): JsonObject =>
+    Object.fromEntries(Object.entries(args).filter(([name]) => !inUrl.has(name)));
+  const problem = (scope: UrlScope): UrlProblem | undefined =>
+    template.problem(scope) ?? (hasBody ? undefined : queryClash(template.expand(scope), restOf(scope.args)));
+
+  const runner = async (run: Run): Promise<RunResult> => {
+    const rest = restOf(run.arguments);
     let target: URL;
     try {
       target = template.expand({ args: run.arguments, principal: run.principal });
@@ -61,19 +66,23 @@ export function createHttpRunner({ method, url, headers }: HttpToolOptions): Run
 
     if ("status" in answer) return resultOf(answer, mask);
     if (!stop.signal.aborted) return resultOfBreakdown(answer);
-    const problem = run.signal?.aborted ? "the caller gave up" : `no answer came in ${formatDuration(run.timeoutMs)}`;
-    return resultOfBreakdown({ ...answer, problem });
+    const why = run.signal?.aborted ? "the caller gave up" : `no answer came in ${formatDuration(run.timeoutMs)}`;
+    return resultOfBreakdown({ ...answer, problem: why });
   };
+  return { url: { ...template, problem }, runner };
 }
 
-function addToQuery(url: URL, args: JsonObject): void {
+function queryClash(url: URL, args: JsonObject): UrlProblem | undefined {
   // Servers differ on which of two parameters wins, and some read "Tenant" or "tenant[]" as "tenant".
   const stem = (name: string): string => name.trim().toLowerCase().replace(/\[.*/s, "");
   const fixed = [...url.searchParams.keys()].map((name) => name.toLowerCase());
+  const clash = Object.keys(args).find((name) => fixed.includes(name.toLowerCase()) || fixed.includes(stem(name)));
+  if (clash === undefined) return undefined;
+  return { subject: `the argument ${quote(clash)}`, reason: "would replace a parameter that the tool's URL sets" };
+}
+
+function addToQuery(url: URL, args: JsonObject): void {
   const pairs = Object.entries(args).flatMap(([name, value]) => {
-    if (fixed.includes(name.toLowerCase()) || fixed.includes(stem(name))) {
-      throw new Error(`the argument ${quote(name)} would replace a parameter that the tool's URL sets. Leave it out`);
-    }
     return (Array.isArray(value) ? value : [value])
       .filter((item) => item !== null)
       .map((item) => [name, typeof item === "string" ? item : JSON.stringify(item)].map(encodeURIComponent).join("="));
