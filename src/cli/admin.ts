@@ -1,0 +1,98 @@
+import { type Command, Option } from "commander";
+import type { Actor, DoorGateway } from "../gateway/types.js";
+import { whoseCall } from "./brief-text.js";
+import { print, withGateway } from "./context.js";
+import { operator } from "./operator.js";
+import { table } from "./terminal.js";
+
+interface Options {
+  as?: string;
+  outcome?: "succeeded" | "failed";
+  note?: string;
+}
+
+export function register(program: Command): void {
+  const admin = program.command("admin").description("suspensions, grants, standing approvals and outcomes to review");
+
+  function listing<Item extends { id: string }>(
+    name: string,
+    description: string,
+    list: (gateway: DoorGateway, person: Actor) => Promise<Item[]>,
+    cells: (item: Item) => string[],
+  ): void {
+    admin
+      .command(name)
+      .description(description)
+      .option("--as <name>", "only those of this person's tenants")
+      .action((options: Options, command: Command) =>
+        withGateway(command, { purpose: "decisions" }, async (gateway) => {
+          const items = await list(gateway, operator(gateway, options.as));
+          print(command, items, () => table(items.map((item) => [item.id, ...cells(item)])) || "There are none.");
+        }),
+      );
+  }
+
+  function action(
+    name: string,
+    description: string,
+    act: (gateway: DoorGateway, id: string, options: Options & { by: Actor }) => Promise<void>,
+  ): Command {
+    return admin
+      .command(name)
+      .description(description)
+      .argument("<id>")
+      .option("--as <name>", "act as one of the policy's people")
+      .action((id: string, options: Options, command: Command) =>
+        withGateway(command, { purpose: "decisions" }, async (gateway) => {
+          await act(gateway, id, { ...options, by: operator(gateway, options.as) });
+          print(command, { ok: true }, () => "Done.");
+        }),
+      );
+  }
+
+  listing(
+    "suspensions",
+    "tools that the breaker has suspended",
+    (gateway, person) => gateway.suspensions.list({ for: person }),
+    ({ principal, tool, until }) => [tool, whoseCall(principal), `until ${until}`],
+  );
+  action("lift", "end a suspension", (gateway, id, options) => gateway.suspensions.lift(id, options));
+  listing(
+    "grants",
+    "grants in force",
+    (gateway, person) => gateway.grants.list({ for: person }),
+    ({ principal, tools, callsLeft, expiresAt }) => [
+      tools.join(", "),
+      whoseCall(principal),
+      `${callsLeft} left`,
+      `until ${expiresAt}`,
+    ],
+  );
+  action("revoke-grant", "take a grant back", (gateway, id, options) => gateway.grants.revoke(id, options));
+  listing(
+    "standing",
+    "standing approvals in force",
+    (gateway, person) => gateway.approvals.standing.list({ for: person }),
+    ({ principal, tool, by, callsLeft, expiresAt }) => [
+      tool,
+      whoseCall(principal),
+      `by ${by}`,
+      `${callsLeft} left`,
+      `until ${expiresAt}`,
+    ],
+  );
+  action("revoke-standing", "take a standing approval back", (gateway, id, options) =>
+    gateway.approvals.standing.revoke(id, options),
+  );
+  listing(
+    "reviews",
+    "unknown outcomes, and calls that were approved by timeout",
+    (gateway, person) => gateway.reviews.list({ for: person }),
+    ({ principal, tool, reason, at }) => [tool, whoseCall(principal), reason.replaceAll("_", " "), at],
+  );
+  action("close-review", "record that a call has been looked into", (gateway, id, options) =>
+    gateway.reviews.close(id, options),
+  )
+    .addOption(new Option("--outcome <outcome>", "what really happened").choices(["succeeded", "failed"]))
+    .option("--note <text>");
+}

@@ -1,0 +1,134 @@
+import { type Command, InvalidArgumentError } from "commander";
+import type { Approval, BatchResult, DoorGateway } from "../gateway/types.js";
+import { messageOf, SallyportError } from "../model/errors.js";
+import { quote, shorten, visible } from "../model/text.js";
+import { briefText, timeLeft, whoseCall } from "./brief-text.js";
+import { print, withGateway } from "./context.js";
+import { decide, describeDecision, operator } from "./operator.js";
+import { table, visibleLines } from "./terminal.js";
+import { watch } from "./watch.js";
+
+interface DecisionOptions {
+  as?: string;
+  note?: string;
+  seen?: string;
+  arguments?: unknown;
+  allowMore?: string;
+  for?: string;
+  when?: string;
+}
+
+const AS = ["--as <name>", "decide as one of the policy's people, rather than as an admin"] as const;
+
+function jsonOption(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    throw new InvalidArgumentError("It is not valid JSON.");
+  }
+}
+
+function termsOf({ allowMore, for: ttl, when, ...terms }: DecisionOptions): Omit<Approval, "by"> & { as?: string } {
+  if (allowMore !== undefined) return { ...terms, allowMore: { count: Number(allowMore), ttl: ttl ?? "10m", when } };
+  if (ttl === undefined && when === undefined) return terms;
+  throw new SallyportError("INVALID_REQUEST", "--for and --when go with --allow-more.");
+}
+
+async function decideAll(gateway: DoorGateway, callIds: string[], accept: boolean, command: Command): Promise<void> {
+  const terms = termsOf(command.opts());
+  const [only] = callIds;
+  if (only !== undefined && callIds.length === 1) {
+    const brief = await decide(gateway, only, accept, terms);
+    print(command, brief, () => visible(describeDecision(brief)));
+    return;
+  }
+  if (terms.seen !== undefined || terms.arguments !== undefined || terms.allowMore) {
+    throw new SallyportError("INVALID_REQUEST", "--seen, --arguments and --allow-more are for one call at a time.");
+  }
+  const lines: string[] = [];
+  const results: BatchResult[] = [];
+  for (const callId of callIds) {
+    try {
+      const brief = await decide(gateway, callId, accept, terms);
+      results.push({ callId, ok: true, state: brief.state });
+      lines.push(describeDecision(brief));
+    } catch (error) {
+      if (!(error instanceof SallyportError)) throw error;
+      results.push({ callId, ok: false, code: error.code, message: messageOf(error) });
+      lines.push(`${callId}: ${messageOf(error)}`);
+      process.exitCode = 1;
+    }
+  }
+  print(command, results, () => visibleLines(lines.join("\n")));
+}
+
+export function register(program: Command): void {
+  const approvals = program.command("approvals").description("read and decide the calls that are waiting for a person");
+  const open = <Result>(
+    command: Command,
+    work: (gateway: DoorGateway) => Promise<Result>,
+    watching = false,
+  ): Promise<Result> => withGateway(command, { purpose: "decisions", watch: watching }, work);
+
+  approvals
+    .command("list", { isDefault: true })
+    .description("the requests that are waiting, oldest first")
+    .option("--as <name>", "only those of this person's tenants")
+    .action((options: { as?: string }, command: Command) =>
+      open(command, async (gateway) => {
+        const briefs = await gateway.approvals.list({ for: operator(gateway, options.as) });
+        const rows = briefs.map((brief) => [
+          brief.callId,
+          brief.tool,
+          brief.riskLevel,
+          timeLeft(brief),
+          whoseCall(brief),
+          shorten(brief.impact, 100),
+        ]);
+        print(command, briefs, () =>
+          rows.length === 0
+            ? "Nothing is waiting."
+            : table([["CALL", "TOOL", "RISK", "LEFT", "CALLER", "IMPACT"], ...rows]),
+        );
+      }),
+    );
+
+  approvals
+    .command("show")
+    .description("everything about one request")
+    .argument("<callId>")
+    .option("--as <name>", "only if it is of this person's tenants")
+    .action((callId: string, options: { as?: string }, command: Command) =>
+      open(command, async (gateway) => {
+        const brief = await gateway.approvals.get(callId, { for: operator(gateway, options.as) });
+        if (!brief) throw new SallyportError("NOT_FOUND", `There is no request ${quote(callId)}.`);
+        print(command, brief, () => briefText(brief));
+      }),
+    );
+
+  const decision = (name: string, description: string): Command =>
+    approvals
+      .command(name)
+      .description(description)
+      .argument("<callId...>")
+      .option(...AS)
+      .option("--note <text>", "recorded, and given to the model with a rejection or an edit")
+      .option("--seen <digest>", "refuse if the request is no longer the one with this digest")
+      .action((callIds: string[], _options: DecisionOptions, command: Command) =>
+        open(command, (gateway) => decideAll(gateway, callIds, name === "approve", command)),
+      );
+  decision("approve", "let calls run")
+    .option("--arguments <json>", "replace the arguments; they pass every check again", jsonOption)
+    .option("--allow-more <count>", "below high risk: also approve this many more like it in the session")
+    .option("--for <time>", "how long --allow-more lasts (default: 10m)")
+    .option("--when <condition>", "a CEL condition that those calls must meet");
+  decision("reject", "refuse calls");
+
+  approvals
+    .command("watch")
+    .description("show each request as it arrives, and ask")
+    .option(...AS)
+    .action((options: { as?: string }, command: Command) =>
+      open(command, (gateway) => watch(gateway, options.as), true),
+    );
+}

@@ -1,0 +1,57 @@
+import { userInfo } from "node:os";
+import type { Actor, Approval, DoorGateway } from "../gateway/types.js";
+import type { Brief } from "../model/brief.js";
+import { SallyportError } from "../model/errors.js";
+import { REQUESTER } from "../model/principal.js";
+import { didYouMean, quote } from "../model/text.js";
+
+function localName(): string {
+  try {
+    return userInfo().username;
+  } catch {
+    // A container's user may have no name.
+    return String(process.getuid?.());
+  }
+}
+
+/** Whoever can open the store is an admin. `--as` acts as one of the policy's people instead. */
+export function operator({ policy }: DoorGateway, as: string | undefined): Actor {
+  if (as === undefined) return { id: `local:${localName()}`, roles: ["admin"], tenants: "any" };
+  if (policy.people.has(as)) return as;
+  throw new SallyportError(
+    "NOT_ALLOWED",
+    `${quote(as)} is not one of the policy's people.${didYouMean(as, policy.people.keys())}`,
+  );
+}
+
+function awaitsRequester({ requirements }: Brief): boolean {
+  return requirements.some(({ approvers, approvedBy }) => approvers.includes(REQUESTER) && approvedBy.length === 0);
+}
+
+/**
+ * One decision from the terminal. With no `--as`, the person here is also the host, so they can give the requester's
+ * confirmation for a client that cannot ask. That is all that such an answer gives: staff approval takes another.
+ */
+export async function decide(
+  gateway: DoorGateway,
+  callId: string,
+  accept: boolean,
+  { as, ...terms }: Omit<Approval, "by"> & { as?: string },
+): Promise<Brief> {
+  const by = operator(gateway, as);
+  if (!accept) return gateway.approvals.reject(callId, { by, seen: terms.seen, note: terms.note });
+  const brief = await gateway.approvals.get(callId);
+  if (as === undefined && brief && awaitsRequester(brief) && terms.arguments === undefined && !terms.allowMore) {
+    const principal = { agent: brief.agent, tenant: brief.tenant, user: brief.user };
+    return gateway.approvals.confirm(callId, { principal, accept, seen: terms.seen });
+  }
+  return gateway.approvals.approve(callId, { by, ...terms });
+}
+
+export function describeDecision({ callId, tool, state, requirements }: Brief): string {
+  if (state === "approved") return `Approved ${tool} (${callId}). It runs when its caller comes back for it.`;
+  if (state !== "pending") return `Rejected ${tool} (${callId}).`;
+  const waiting = requirements.filter(({ quorum, approvedBy }) => approvedBy.length < quorum);
+  const progress = waiting.map(({ rule, quorum, approvedBy }) => `${rule} has ${approvedBy.length} of ${quorum}`);
+  return `Recorded. ${tool} (${callId}) is still waiting: ${progress.join(", ")}.`;
+}

@@ -1,0 +1,125 @@
+import { createInterface } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { DoorGateway } from "../gateway/types.js";
+import type { Brief } from "../model/brief.js";
+import { messageOf } from "../model/errors.js";
+import { visible } from "../model/text.js";
+import { briefText } from "./brief-text.js";
+import { decide, describeDecision, operator } from "./operator.js";
+
+const POLL_MS = 100;
+const PAGE = 200;
+
+/** Lines typed in answer to a prompt. One typed before its prompt is dropped: it answered nothing that was read. */
+class Keyboard {
+  isClosed = false;
+  readonly #lines = createInterface({ input: process.stdin, output: process.stdout });
+  #answer: ((line: string | undefined) => void) | undefined;
+
+  constructor() {
+    this.#lines.on("line", (line) => this.#answer?.(line.trim()));
+    this.#lines.on("SIGINT", () => this.#lines.close());
+    this.#lines.on("close", () => {
+      this.isClosed = true;
+      this.#answer?.(undefined);
+    });
+  }
+
+  /** Undefined if input ends, or `isMoot` turns true first. */
+  async ask(prompt: string, isMoot: () => Promise<boolean>): Promise<string | undefined> {
+    if (this.isClosed) return undefined;
+    if (process.stdout.isTTY) this.#lines.write(null, { ctrl: true, name: "u" });
+    this.#lines.setPrompt(prompt);
+    this.#lines.prompt();
+    const answer = new Promise<{ line?: string }>((resolve) => {
+      this.#answer = (line) => resolve({ line });
+    });
+    try {
+      for (;;) {
+        const typed = await Promise.race([answer, sleep(5 * POLL_MS)]);
+        if (typed || (await isMoot())) return typed?.line;
+      }
+    } finally {
+      this.#answer = undefined;
+    }
+  }
+}
+
+function say(text: string): void {
+  process.stdout.write(`${text}\n`);
+}
+
+/** Changes whenever a request needs reading again. */
+function versionOf({ callId, digest, expiresAt }: Brief): string {
+  return `${callId} ${digest} ${expiresAt}`;
+}
+
+async function nextUnseen(
+  gateway: DoorGateway,
+  as: string | undefined,
+  seen: ReadonlySet<string>,
+): Promise<Brief | undefined> {
+  for (let after: string | undefined; ; ) {
+    const page = await gateway.approvals.list({ for: operator(gateway, as), after, limit: PAGE });
+    const unseen = page.find((brief) => !seen.has(versionOf(brief)));
+    if (unseen || page.length < PAGE) return unseen;
+    after = page.at(-1)?.callId;
+  }
+}
+
+async function consider(gateway: DoorGateway, keyboard: Keyboard, brief: Brief, as: string | undefined): Promise<void> {
+  const { callId, digest: seen } = brief;
+  const isMoot = async (): Promise<boolean> => {
+    const now = await gateway.approvals.get(callId);
+    return now?.state !== "pending" || now.digest !== seen;
+  };
+  say(`\n${briefText(brief)}\n`);
+  for (;;) {
+    const answer = (await keyboard.ask("Approve? [y]es, [n]o, [e]dit, [s]kip: ", isMoot))?.toLowerCase();
+    if (answer === undefined)
+      return say(keyboard.isClosed ? "" : "\nIt has changed, expired or been decided elsewhere.");
+    try {
+      if (/^s(kip)?$/.test(answer)) return;
+      if (/^(y|yes)$/.test(answer))
+        return say(visible(describeDecision(await decide(gateway, callId, true, { as, seen }))));
+      if (/^(n|no)$/.test(answer)) {
+        const note = await keyboard.ask("A note for the agent (optional): ", isMoot);
+        return say(visible(describeDecision(await decide(gateway, callId, false, { as, seen, note }))));
+      }
+      const edit = /^e(dit)?$/.test(answer) && (await keyboard.ask("The arguments to change, as JSON: ", isMoot));
+      if (!edit) continue;
+      const edited = await decide(gateway, callId, true, {
+        as,
+        seen,
+        arguments: { ...brief.arguments, ...JSON.parse(edit) },
+      });
+      return say(visible(describeDecision(edited)));
+    } catch (error) {
+      say(messageOf(error).split("\n").map(visible).join("\n"));
+    }
+  }
+}
+
+/** Shows each request as it arrives and asks for a decision, until input ends. */
+export async function watch(gateway: DoorGateway, as: string | undefined): Promise<void> {
+  operator(gateway, as);
+  const keyboard = new Keyboard();
+  const seen = new Set<string>();
+  let hasNews = true;
+  await gateway.core.log.follower.listen(undefined, ({ type }) => {
+    hasNews ||= type.startsWith("approval.");
+  });
+  say("Waiting for requests. Press Ctrl-C to stop.");
+  while (!keyboard.isClosed) {
+    if (!hasNews) {
+      await sleep(POLL_MS);
+      continue;
+    }
+    hasNews = false;
+    const brief = await nextUnseen(gateway, as, seen);
+    if (!brief) continue;
+    hasNews = true;
+    seen.add(versionOf(brief));
+    await consider(gateway, keyboard, brief, as);
+  }
+}
