@@ -22,7 +22,10 @@ import { run, type Started, start } from "./run.js";
 import { shownOf } from "./shown.js";
 import type { Attachments } from "./types.js";
 
-/** The way of a call: access, schema, guards, rules, approval, record, run, record. */
+/**
+ * The way of a call: access, schema, guards, rules, approval, record, run, record.
+ * All along it a spread comes last in its object, or adds no key: V8 is many times slower at `{ ...some, more }`.
+ */
 
 const TRIPS_BREAKER: ReadonlySet<ErrorCode> = new Set([
   "INVALID_PARAMETERS",
@@ -75,7 +78,7 @@ async function decideCall(turn: Turn, attempt: Attempt, checked: Checked, repeat
   const weighed = await weigh(step, checked);
   const subject = subjectOf(attempt, checked);
   const grounds = groundsOf(checked, weighed);
-  grounds.text = { ...attempt.agentSupplied, ...grounds.text, idempotencyKey: attempt.idempotencyKey };
+  Object.assign(grounds.text, attempt.agentSupplied, { idempotencyKey: attempt.idempotencyKey });
   const breaker = checked.breaker ? await step.get(BREAKERS, checked.breaker) : undefined;
   if (weighed.refusal) {
     const outcome = await refuse(turn, subject, earlier.refusal ?? weighed.refusal, grounds);
@@ -105,7 +108,6 @@ async function decideCall(turn: Turn, attempt: Attempt, checked: Checked, repeat
   for (const allowance of [grant, standing])
     if (allowance) await adjustAllowance(turn, checked.session, allowance.id, -1);
   const opened: Call = {
-    ...subject,
     session: checked.session,
     state: "pending",
     requestedAt: step.now,
@@ -115,12 +117,14 @@ async function decideCall(turn: Turn, attempt: Attempt, checked: Checked, repeat
     repeatKey: repeatable?.key,
     shares: await reserve(step, checked.meters, decision.counts),
     grantId: grant?.id,
+    run: undefined,
+    ...subject,
   };
-  grounds.own = { ...grounds.own, grantId: grant?.id, standingId: standing?.id };
+  Object.assign(grounds.own, { grantId: grant?.id, standingId: standing?.id });
   if (waits) return { open: await hold(turn, opened, { attempt, checked, weighed, asks, justEnded }, grounds) };
 
   const approval = standing && { approver: standing.voter.id, rules: asks.map((ask) => ask.rule) };
-  return { started: await start(turn, opened, checked, weighed.findings.args, { ...grounds, ...approval }) };
+  return { started: await start(turn, opened, checked, weighed.findings.args, Object.assign(grounds, approval)) };
 }
 
 function join(turn: Turn, attempt: Attempt, earlier: Call): Next {

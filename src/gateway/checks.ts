@@ -147,7 +147,7 @@ async function checkSchema({ tool }: Target, live: LiveTool, args: JsonObject): 
 export async function check(core: Core, target: Target, question: Question): Promise<Checked> {
   const { policy, caller, tool } = target;
   const needsGrant = !isOpenTo(policy, caller, tool);
-  const checked: Checked = { ...target, question, needsGrant };
+  const checked: Checked = { question, needsGrant, ...target };
   const refused = (refusal: Refusal): Checked => Object.assign(checked, { refusal });
 
   const needsSession = needsGrant

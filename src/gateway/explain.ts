@@ -1,4 +1,3 @@
-import { formatPath } from "../model/argument-path.js";
 import type { CallRequest } from "../model/call.js";
 import { messageOf } from "../model/errors.js";
 import type { Explanation, Refusal } from "../model/outcome.js";
@@ -31,7 +30,7 @@ export function explanationOf(checked: Checked, weighed: Weighed): Explanation {
     reasons: [
       grant ? "A grant opens the tool to this session." : "The agent's roles open the tool.",
       "The arguments fit the schema.",
-      ...tool.guards.map(({ paths, allows }) => `Where given, ${paths.map(formatPath).join(", ")} is ${allows}.`),
+      ...tool.guards.map(({ arg, allows }) => `Where given, ${arg} is ${allows}.`),
       ...asks.map((ask) => `${ask.rule} asks ${whoDecides(ask)}: ${ask.reason}.`),
       ...(standing ? [`A standing approval by ${standing.voter.id} answers that.`] : []),
       ...decision.shadow.map(

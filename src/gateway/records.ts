@@ -40,7 +40,7 @@ export function groundsOf(
   const mask = (args: typeof question.args): typeof args => maskArguments(args, tool.sensitive);
   return {
     own: {
-      guards: findings && some(tool.guards.map(({ type, paths }) => `${type}: ${paths.map(formatPath).join(", ")}`)),
+      guards: findings && some(tool.guards.map(({ type, arg }) => `${type}: ${arg}`)),
       labels: some(session?.labels),
       counts: some(decision?.counts),
       shadow: some(decision?.shadow),

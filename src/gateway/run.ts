@@ -39,12 +39,14 @@ export async function start(
   const { tool } = checked;
   const byCaller = tool.runByCaller;
   const deadline = step.now + tool.timeoutMs + (byCaller ? 0 : REPORTING_GRACE_MS);
-  const { substitution, ...grounds } = details;
+  const { substitution, approver, rules, own, text } = details;
   record(turn, call, {
-    ...grounds,
     type: "call.started",
     status: byCaller ? "AUTHORIZED" : "IN_PROGRESS",
-    own: { ...grounds.own, deadline: isoTime(deadline), fallback: substitution?.fallback?.tool },
+    approver,
+    rules,
+    own: { deadline: isoTime(deadline), fallback: substitution?.fallback?.tool, ...own },
+    text,
   });
 
   if (tool.labels.length > 0) {
@@ -78,7 +80,12 @@ export async function run(
 
   const { onProgress, traceHeaders } = question.attachments;
   const result = await untilCutOff(core, runner, {
-    ...{ callId, traceId, principal, sessionId, onProgress, traceHeaders },
+    callId,
+    traceId,
+    principal,
+    sessionId,
+    onProgress,
+    traceHeaders,
     // A held call's arguments are also in its row, which the tool must not be able to change.
     arguments: call.held ? copyJson(args) : args,
     timeoutMs: tool.timeoutMs,

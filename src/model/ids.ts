@@ -1,14 +1,23 @@
 import { hash, randomUUID } from "node:crypto";
 
-/** A UUID of version 7. Ids made in order sort in order, which keeps the store's indexes cheap to extend. */
+let stamped = { at: 0, hex: "" };
+
+function timeInHex(): string {
+  const at = Date.now();
+  if (at !== stamped.at) stamped = { at, hex: at.toString(16).padStart(12, "0") };
+  return stamped.hex;
+}
+
+/** A UUID of version 7. Ids sort by the millisecond they were made in, which keeps the store's indexes cheap to extend. */
 export function newId(): string {
-  const time = Date.now().toString(16).padStart(12, "0");
+  const time = timeInHex();
   return `${time.slice(0, 8)}-${time.slice(8)}-7${randomUUID().slice(15)}`;
 }
 
 /** 32 hex digits, which is also a valid W3C trace id. */
 export function newTraceId(): string {
-  return newId().replaceAll("-", "");
+  const random = randomUUID();
+  return timeInHex() + random.slice(0, 8) + random.slice(24);
 }
 
 export function sha256Hex(text: string): string {

@@ -6,6 +6,7 @@ import { checkRange } from "../guards/range.js";
 import { createSqlGuard, sqlOptions } from "../guards/sql/sql-guard.js";
 import { createTextGuard, textOptions } from "../guards/text.js";
 import { createUrlGuard, urlOptions } from "../guards/url.js";
+import { formatPath } from "../model/argument-path.js";
 import { formatDuration } from "../model/duration.js";
 import { copyJson } from "../model/faithful.js";
 import { isJsonObject, type JsonObject } from "../model/json.js";
@@ -132,5 +133,6 @@ export function readGuard(setting: GuardSetting, value: unknown, at: Path): Read
   const behaviour = builtIn
     ? attempt(draft, at, () => builtIn.create(whole as never, setting, at))
     : judge && customGuard(type, judge, options);
-  return behaviour && { expressions: [], ...behaviour, type, paths: whole.arg as ReadGuard["paths"], at };
+  const paths = whole.arg as ReadGuard["paths"];
+  return behaviour && { expressions: [], ...behaviour, type, paths, arg: paths.map(formatPath).join(", "), at };
 }

@@ -88,6 +88,8 @@ export interface GuardInput extends GuardContext {
 export interface BoundGuard {
   type: string;
   paths: readonly ArgumentPath[];
+  /** The same, as text. */
+  arg: string;
   /** `text` needs nothing but the value. `owner` comes next, so that `facts` never tell of another's things. */
   stage: "text" | "owner" | "facts";
   allows: string;

@@ -41,16 +41,16 @@ export function metersOf(tool: ToolPolicy, { agent, tenant, user }: Principal, s
   const meters: Meter[] = [];
   for (const { id, over: limit } of tool.rules) {
     if (!limit) continue;
-    // Two tenants' users may share a name.
-    const values = {
-      agent: [agent],
-      tenant: [tenant],
-      user: [tenant, user],
-      session: [session],
-      tool: [tool.name],
-      gateway: [],
-    };
-    const key = keyOf(id, limit.sum ? "sum" : "count", ...limit.per.flatMap((per) => [per, ...values[per]]));
+    const parts: (string | undefined)[] = [id, limit.sum ? "sum" : "count"];
+    for (const per of limit.per) {
+      if (per === "agent") parts.push(per, agent);
+      // Two tenants' users may share a name.
+      if (per === "tenant" || per === "user") parts.push("tenant", tenant);
+      if (per === "user") parts.push(per, user);
+      if (per === "session") parts.push(per, session);
+      if (per === "tool") parts.push(per, tool.name);
+    }
+    const key = keyOf(...parts);
     meters.push({ rule: id, limit, key });
   }
   return meters;

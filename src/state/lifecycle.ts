@@ -102,7 +102,7 @@ export async function close(
   const { step } = turn;
   const code = "errorCode" in outcome ? outcome.errorCode : undefined;
   const message = "message" in outcome ? outcome.message : undefined;
-  record(turn, call, { ...details, status: outcome.status, code, text: { message, ...details.text } });
+  record(turn, call, Object.assign({ status: outcome.status, code }, details, { text: { message, ...details.text } }));
   // While the call is still open, so that its session counts as in use until now.
   await settleSession(turn, call.session, true);
 
@@ -111,7 +111,7 @@ export async function close(
     await giveBack(step, call.shares);
     if (call.grantId !== undefined) await adjustAllowance(turn, call.session, call.grantId, 1);
   }
-  const closed: Call = { ...call, state, outcome, deadline: step.now + OUTCOME_KEPT_MS };
+  const closed: Call = Object.assign({}, call, { state, outcome, deadline: step.now + OUTCOME_KEPT_MS });
   if (call.kept || state === "unknown") save(turn, closed);
   else step.delete(CALLS, call.callId);
 
@@ -135,11 +135,11 @@ export async function finish(turn: Turn, call: Call, run: RunResult, extra: Part
     approver: extra.approver,
     durationMs: Math.max(0, turn.step.now - (call.run?.startedAt ?? call.requestedAt)),
     own: {
-      ...extra.own,
       late: isLate || undefined,
+      ...extra.own,
       ...storedResult("result" in run ? run.result : undefined, call.secrets),
     },
-    text: { ...extra.text, cause: "cause" in run ? run.cause : undefined },
+    text: { cause: "cause" in run ? run.cause : undefined, ...extra.text },
   });
 
   const { callId, traceId, tool } = call;

@@ -38,8 +38,10 @@ export interface Details extends Pick<EventFields, "type" | "status" | "code" | 
 export function record({ step, policy }: Turn, subject: Subject, details: Details): void {
   const { principal, secrets = [] } = subject;
   const payload: Record<string, unknown> = { user: principal?.user, sessionId: subject.sessionId, ...details.own };
-  for (const [name, value] of Object.entries(details.text ?? {})) {
-    if (value !== undefined) payload[name] = maskAll(value as Json, secrets);
+  const text = (details.text ?? {}) as Record<string, Json | undefined>;
+  for (const name in text) {
+    const value = text[name];
+    if (value !== undefined) payload[name] = maskAll(value, secrets);
   }
   step.record({
     type: details.type,
