@@ -38,8 +38,11 @@ export async function newSqliteStore() {
 }
 
 /** Runs one suite on SQLite and again on PostgreSQL. */
-export function onBothStores(name: string, suite: (newStore: () => Promise<TestStore>) => void) {
-  describe(`${name}, on SQLite`, () => suite(newSqliteStore));
+export function onBothStores(
+  name: string,
+  suite: (newStore: () => Promise<TestStore>, kind: "sqlite" | "postgres") => void,
+) {
+  describe(`${name}, on SQLite`, () => suite(newSqliteStore, "sqlite"));
   describe.skipIf(lacks("PostgreSQL", postgresBin))(`${name}, on PostgreSQL`, () => {
     let cluster: Awaited<ReturnType<typeof startPostgres>>;
     beforeAll(async () => {
@@ -49,6 +52,6 @@ export function onBothStores(name: string, suite: (newStore: () => Promise<TestS
     suite(async () => {
       const url = await cluster.newDatabase();
       return testStore(url, (text) => queryPostgres(url, text));
-    });
+    }, "postgres");
   });
 }
