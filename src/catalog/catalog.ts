@@ -64,7 +64,7 @@ export class Catalog {
       known.definition = definition;
       return known.resolution;
     }
-    const resolution = join(policy, tool, definition, upstream);
+    const resolution = joinDefinition(policy, tool, definition, upstream);
     if (resolution.refusal)
       this.#logger.warn({ tool: tool.name, cause: resolution.refusal.cause }, "A tool is disabled");
     this.#resolved.set(tool, { definition, resolution });
@@ -82,13 +82,14 @@ function disabled(tool: ToolPolicy, reason: string, cause: string = reason): Res
   return { refusal: { code: "POLICY_ERROR", message, cause } };
 }
 
-function join(
+/** A tool of the policy as it is with this definition, or why it cannot be used. */
+export function joinDefinition(
   policy: Policy,
   tool: ToolPolicy,
   definition: ToolDefinition | undefined,
   upstream?: Upstream,
 ): Resolution {
-  if (upstream && definition && policy.pins && !matchesPin(definition, policy.pins.get(tool.name))) {
+  if (tool.upstream !== undefined && definition && policy.pins && !matchesPin(definition, policy.pins.get(tool.name))) {
     const message = `${tool.name} is withheld: its definition is not the one that was reviewed. Do not retry; tell the user.`;
     const cause = 'Its definition is not the one in sallyport.lock. Run "sallyport pin" to read the change.';
     return { refusal: { code: "TOOL_CHANGED", message, cause } };

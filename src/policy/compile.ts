@@ -85,6 +85,7 @@ export function compile(draft: Draft, code: Code, place: { baseDir: string; stor
     channels,
     reachableChannels: [...channels.values()].filter(({ name }) => !draft.hasUnset(["channels", name])),
     tests: top.tests ?? [],
+    problemAt: (path, message) => draft.problemAt(path, message),
   };
 }
 

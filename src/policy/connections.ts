@@ -33,7 +33,8 @@ export function readLookups(draft: Draft, code: Code): Map<string, NamedLookup> 
     const given = code.lookups.get(name);
     if (given) return { find: createLookup(name, given, timeout) };
     if (url === undefined) {
-      draft.report(at, "It needs a url, or a function of this name given in code.", "calls");
+      const problem = draft.problemAt(at, "It needs a url, or a function of this name given in code.");
+      draft.findings.push({ ...problem, neededBy: "calls", awaitsCode: true });
       return undefined;
     }
     return attempt(draft, at, () => ({

@@ -17,6 +17,8 @@ export interface Finding extends PolicyProblem {
   neededBy: Purpose;
   /** It is about the environment rather than the file. */
   isUnset?: true;
+  /** The host program may put it right, by giving a function. */
+  awaitsCode?: true;
 }
 
 const VARIABLE = /\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}/g;

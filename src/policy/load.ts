@@ -24,8 +24,15 @@ export interface PolicyOptions extends PolicyCode {
 /** The name for the policy as it stands, with no environment laid over it. */
 const BASE_ENVIRONMENT = "production";
 
-/** Reads and checks a policy. Throws a `PolicyError` with every mistake that matters for `purpose`. */
-export async function loadPolicy(options: PolicyOptions, purpose: Purpose = "calls"): Promise<Policy> {
+/**
+ * Reads and checks a policy. Throws a `PolicyError` with every mistake that matters for `purpose`. What `isExcused`
+ * becomes a warning instead, and such a policy is for looking at, not for running calls.
+ */
+export async function loadPolicy(
+  options: PolicyOptions,
+  purpose: Purpose = "calls",
+  isExcused: (finding: Finding) => boolean = () => false,
+): Promise<Policy> {
   const file = typeof options.policy === "string" ? resolve(options.policy) : undefined;
   const baseDir = file === undefined ? process.cwd() : dirname(file);
   const source = file === undefined ? objectSource(copyOf(options.policy)) : readSource(file);
@@ -53,8 +60,9 @@ export async function loadPolicy(options: PolicyOptions, purpose: Purpose = "cal
       ...(await build(other)).findings.filter((finding) => finding.neededBy !== "calls" && !finding.isUnset),
     );
   }
-  const matters = ({ neededBy }: Finding): boolean => PURPOSES.indexOf(neededBy) <= PURPOSES.indexOf(purpose);
-  const plain = ({ neededBy: _purpose, isUnset: _unset, ...problem }: Finding) => problem;
+  const matters = (finding: Finding): boolean =>
+    PURPOSES.indexOf(finding.neededBy) <= PURPOSES.indexOf(purpose) && !isExcused(finding);
+  const plain = ({ neededBy: _purpose, isUnset: _unset, awaitsCode: _code, ...problem }: Finding) => problem;
   if (findings.some(matters)) throw new PolicyError(inFileOrder(findings.filter(matters).map(plain)));
 
   const lockFile = file === undefined ? undefined : resolve(baseDir, LOCK_FILE);
@@ -67,7 +75,7 @@ export async function loadPolicy(options: PolicyOptions, purpose: Purpose = "cal
     sourceFiles,
     ownFiles: [...sourceFiles, module, storeFile, compiled.audit.key.file].filter((path) => path !== undefined),
     pins: lockFile === undefined || purpose === "audit" ? undefined : readLockFile(lockFile),
-    warnings: inFileOrder(warnings),
+    warnings: inFileOrder([...warnings, ...findings.filter(isExcused).map(plain)]),
     gaps: findings.filter(({ neededBy, path }) => neededBy === "calls" && !path.startsWith("channels")).map(plain),
   };
 }

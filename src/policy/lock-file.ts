@@ -1,6 +1,7 @@
-import { existsSync } from "node:fs";
+import { existsSync, renameSync, writeFileSync } from "node:fs";
 import type { ToolDefinition } from "../model/call.js";
 import { isJsonObject } from "../model/json.js";
+import { visible } from "../model/text.js";
 import { PolicyError } from "./problems.js";
 import { readSource } from "./source.js";
 
@@ -16,4 +17,16 @@ export function readLockFile(file: string): Map<string, ToolDefinition> | undefi
   throw new PolicyError([
     { file, path: "", message: 'It is not a lock file of version 1. Delete it and run "sallyport pin".' },
   ]);
+}
+
+/** Replaces the file in one step, since running gateways watch it. */
+export function writeLockFile(file: string, pins: ReadonlyMap<string, ToolDefinition>): void {
+  const tools = Object.fromEntries([...pins].sort(([one], [other]) => (one < other ? -1 : 1)));
+  // Characters that cannot be seen are escaped, so that whoever reviews the file sees all that a model will.
+  const text = JSON.stringify({ version: 1, tools }, null, 2).replace(/[^\n -~]/gu, (character) =>
+    visible(character) === character ? character : character.split("").map(visible).join(""),
+  );
+  const draft = `${file}.${process.pid}.tmp`;
+  writeFileSync(draft, `${text}\n`, { flag: "wx" });
+  renameSync(draft, file);
 }

@@ -12,7 +12,7 @@ import type { Runner } from "../runners/runner.js";
 import type { AuditSettings } from "./audit-settings.js";
 import type { Expression, Scope } from "./expression/expression.js";
 import type { Template } from "./expression/template.js";
-import type { PolicyProblem } from "./problems.js";
+import type { Path, PolicyProblem } from "./problems.js";
 import type { ServiceSettings } from "./service-settings.js";
 import type { AskSettings, COUNTED_PER } from "./shapes.js";
 
@@ -49,6 +49,8 @@ export interface Policy {
   pins?: ReadonlyMap<string, ToolDefinition>;
   /** Patterns for the files of policy tests. */
   tests: readonly string[];
+  /** A remark on a part of the policy, with its file and line. */
+  problemAt(path: Path, message: string): PolicyProblem;
   warnings: readonly PolicyProblem[];
   /** Mistakes that did not matter for the purpose that it was loaded for, but that keep calls from being checked. */
   gaps: readonly PolicyProblem[];

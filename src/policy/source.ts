@@ -16,7 +16,7 @@ export function objectSource(value: unknown): Source {
   return { value, locate: () => ({ depth: 0 }) };
 }
 
-function readText(path: string, file: string): string {
+export function readText(path: string, file: string = path): string {
   try {
     return new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(path));
   } catch (error) {

@@ -12,7 +12,7 @@ import { checkAskSettings, noteReads } from "./references.js";
 import { type AskSettings, defaultsShape, toolShape } from "./shapes.js";
 
 /** The gateway's own tool, which MCP clients use to collect a held call. */
-const RESERVED_NAME = "sallyport_resume";
+export const RESERVED_NAME = "sallyport_resume";
 const DEFAULT_TIMEOUT_MS = MINUTE;
 
 export interface ToolSetting extends GuardSetting {
@@ -128,8 +128,9 @@ function checkLookup(
 ): NamedLookup | undefined {
   const lookup = lookups.get(name);
   if (lookup?.url) noteReads(draft, tool, at, lookup.url);
-  if (!lookup && !namesIn(draft, "lookups").includes(name))
-    draft.report(at, noSuch("lookup", name, lookups.keys()), "calls");
+  const declared = namesIn(draft, "lookups");
+  if (!lookup && !declared.includes(name))
+    draft.report(at, noSuch("lookup", name, [...lookups.keys(), ...declared]), "calls");
   return lookup;
 }
 

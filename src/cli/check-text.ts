@@ -1,0 +1,48 @@
+import { formatDuration } from "../model/duration.js";
+import { visible } from "../model/text.js";
+import type { Policy } from "../policy/policy.js";
+import { formatProblem } from "../policy/problems.js";
+import type { Checkup } from "../review/check.js";
+
+export interface CheckReport extends Omit<Checkup, "unnamedTools"> {
+  ok: boolean;
+  channels: { name: string; failure?: string }[];
+}
+
+function count(number: number, thing: string): string {
+  return `${number} ${thing}${number === 1 ? "" : "s"}`;
+}
+
+function section(title: string, lines: readonly string[]): string[] {
+  return lines.length === 0 ? [] : [title, ...lines.map((line) => `  ${visible(line)}`), ""];
+}
+
+export function checkText(report: CheckReport, { tools, agents, rules }: Policy): string {
+  const { ok, problems, warnings, unattended, tests, channels } = report;
+  const failed = tests.flatMap(({ file, line, name, failure }) =>
+    failure === undefined ? [] : [formatProblem({ file, line, path: name, message: failure })],
+  );
+  const summary = [
+    `${count(tools.size, "tool")}, ${count(agents.size, "agent")}, ${count(rules.length, "rule")}`,
+    problems.length > 0 && count(problems.length, "mistake"),
+    warnings.length > 0 && count(warnings.length, "warning"),
+    tests.length > 0 && `${tests.length - failed.length} of ${count(tests.length, "test")} passed`,
+  ];
+  return [
+    ...section(
+      "Can run unattended, if nobody answers",
+      unattended.map(({ rule, tool, afterMs, runs }) => {
+        const what = runs === tool ? `${tool} is approved and runs` : `${runs} runs in place of ${tool}`;
+        return `${rule}: after ${formatDuration(afterMs)}, ${what}`;
+      }),
+    ),
+    ...section("Warnings", warnings.map(formatProblem)),
+    ...section("Mistakes", problems.map(formatProblem)),
+    ...section("Failed tests", failed),
+    ...section(
+      "Test cards",
+      channels.map(({ name, failure }) => `${name}: ${failure === undefined ? "sent" : `not sent: ${failure}`}`),
+    ),
+    `${ok ? "OK" : "Failed"}: ${summary.filter(Boolean).join("; ")}.`,
+  ].join("\n");
+}

@@ -1,0 +1,110 @@
+import { statSync } from "node:fs";
+import { homedir } from "node:os";
+import { resolve } from "node:path";
+import { type ArgumentPath, EVERY_ITEM, formatPath } from "../../model/argument-path.js";
+import type { RiskLevel, ToolDefinition } from "../../model/call.js";
+import { isJsonObject, type Json, type JsonObject } from "../../model/json.js";
+import type { UpstreamOptions } from "../../runners/mcp/options.js";
+
+/** First guesses at a tool's risk and guards, from its server's own claims and the names of its arguments. */
+
+const DEEPEST = 4;
+const PATH_NAME = /(^|_)(paths?|files?|filepaths?|filenames?|dirs?|director(y|ies)|folders?|cwd)$/;
+/** These are paths only on a server that works with folders. */
+const ENDPOINT_NAME = /^(source|destination|src|dest|dst)$/;
+const DIALECTS = { postgres: /postgres|supabase|\bneon\b/i, mysql: /mysql|mariadb/i, sqlite: /sqlite/i };
+export const PRIVATE_FILES = [".env", ".env.*", ".git", ".ssh", "*.pem"];
+
+export interface ProposedGuard {
+  guard: JsonObject;
+  /** Present when it cannot be used until a person fills something in. */
+  todo?: string;
+}
+
+export interface Proposal {
+  risk: RiskLevel;
+  readOnly: boolean;
+  why: string;
+  guards: ProposedGuard[];
+}
+
+export interface Surroundings {
+  /** The folders on the server's command line. */
+  folders: string[];
+  dialect?: string;
+}
+
+export function surroundingsOf(name: string, { command, args = [], url, cwd = "." }: UpstreamOptions): Surroundings {
+  const folders = args
+    .filter((word) => word !== "" && !word.includes("*"))
+    .map((word) => resolve(cwd, word.replace(/^~(?=$|[\\/])/, homedir)))
+    .filter((path) => {
+      try {
+        return statSync(path).isDirectory();
+      } catch {
+        return false;
+      }
+    });
+  const words = [name, command, url, ...args].join(" ");
+  return { folders, dialect: Object.entries(DIALECTS).find(([, pattern]) => pattern.test(words))?.[0] };
+}
+
+interface TextArgument {
+  arg: string;
+  /** In snake case. */
+  name: string;
+  schema: JsonObject;
+}
+
+function textArguments(schema: Json | undefined, path: ArgumentPath = []): TextArgument[] {
+  if (!isJsonObject(schema) || path.length > DEEPEST) return [];
+  const last = path.findLast((step) => typeof step === "string");
+  const isFreeText = [schema.type].flat().includes("string") && !schema.enum && schema.const === undefined;
+  const name = last?.replace(/(?<=[a-z])(?=[A-Z])|-/g, "_").toLowerCase();
+  const properties = isJsonObject(schema.properties) ? Object.entries(schema.properties) : [];
+  const alternatives = [schema.anyOf, schema.oneOf].filter(Array.isArray).flat();
+  return [
+    ...(isFreeText && name !== undefined ? [{ arg: formatPath(path), name, schema }] : []),
+    ...properties.flatMap(([key, property]) => textArguments(property, [...path, key])),
+    ...textArguments(schema.items, [...path, EVERY_ITEM]),
+    ...alternatives.flatMap((alternative) => textArguments(alternative, path)),
+  ];
+}
+
+function guardsFor(tool: ToolDefinition, readOnly: boolean, { folders, dialect }: Surroundings): ProposedGuard[] {
+  const all = textArguments(tool.inputSchema);
+  function propose(isOne: (argument: TextArgument) => boolean, guard: JsonObject, todo?: string): ProposedGuard[] {
+    const args = [...new Set(all.filter(isOne).map(({ arg }) => arg))];
+    return args[0] === undefined ? [] : [{ guard: { arg: args.length > 1 ? args : args[0], ...guard }, todo }];
+  }
+  const hasFolders = folders.length > 0;
+  const speaksOfSql = (schema: JsonObject): boolean => /\bSQL/.test(`${tool.description} ${schema.description}`);
+  const sqlTodo = readOnly ? (dialect ? undefined : "set the dialect") : "if this tool should only read";
+  return [
+    ...propose(
+      ({ name }) => PATH_NAME.test(name) || (hasFolders && ENDPOINT_NAME.test(name)),
+      { type: "path", within: hasFolders ? folders : ["./workspace"], except: PRIVATE_FILES },
+      hasFolders ? undefined : "if this is a path on this machine, name the folders that it may be in",
+    ),
+    ...propose(({ name, schema }) => /(^|_)urls?$/.test(name) || schema.format === "url", {
+      type: "url",
+      hosts: ["*"],
+      schemes: ["https"],
+    }),
+    ...propose(
+      ({ name, schema }) => name === "sql" || (/^(query|statement)$/.test(name) && speaksOfSql(schema)),
+      { type: "sql", dialect: dialect ?? "postgres" },
+      sqlTodo,
+    ),
+  ];
+}
+
+export function proposalFor(tool: ToolDefinition, surroundings: Surroundings): Proposal {
+  const annotations = tool.extras?.annotations;
+  const readOnly = isJsonObject(annotations) && annotations.readOnlyHint === true;
+  const guards = guardsFor(tool, readOnly, surroundings);
+  if (!readOnly) return { risk: "high", readOnly, why: "not marked read-only", guards };
+  return guards.some(({ guard }) => guard.type === "url")
+    ? { risk: "medium", readOnly, why: "marked read-only, but an address can carry data out", guards }
+    : { risk: "low", readOnly, why: "the server says that it only reads", guards };
+}

@@ -1,0 +1,110 @@
+import { REQUESTER } from "../model/principal.js";
+import { didYouMean, listOf } from "../model/text.js";
+import { isGrantable, isOpenTo } from "../policy/access.js";
+import { type Ask, askFor } from "../policy/decide.js";
+import type { Policy, Rule, ToolPolicy } from "../policy/policy.js";
+import type { Path, PolicyProblem } from "../policy/problems.js";
+import { whoDecides } from "../state/outcomes.js";
+import { conflictOf, mayAnswer } from "../state/votes.js";
+
+/** What is valid in a policy, but is unlikely to be what its author meant. */
+
+/** A rule whose question, left unanswered, ends in a run. */
+export interface Unattended {
+  rule: string;
+  tool: string;
+  afterMs: number;
+  /** The tool itself, or its fallback. */
+  runs: string;
+}
+
+function asksOf(policy: Policy, tool: ToolPolicy): { ask: Ask; at: Path }[] {
+  if (!policy.approval.enabled) return [];
+  const rules = tool.rules.filter((rule) => rule.effect === "ask" && !rule.shadow);
+  const asks = rules.map((rule) => ({ ask: askFor(tool, rule), at: placeOf(policy, rule) }));
+  return tool.riskLevel === "high" ? [{ ask: askFor(tool), at: ["tools", tool.name] }, ...asks] : asks;
+}
+
+function placeOf(policy: Policy, rule: Rule): Path {
+  return ["rules", policy.rules.indexOf(rule)];
+}
+
+function callersOf(policy: Policy, tool: ToolPolicy): { agent: string; tenant?: string }[] {
+  return [...policy.agents]
+    .filter(([, agent]) => isOpenTo(policy, agent, tool) || isGrantable(policy, agent, tool.name))
+    .map(([agent, { tenant }]) => ({ agent, tenant }));
+}
+
+export function unattended(policy: Policy): Unattended[] {
+  return [...policy.tools.values()].flatMap((tool) =>
+    asksOf(policy, tool).flatMap(({ ask: { rule, onTimeout, timeoutMs } }) => {
+      const runs = onTimeout === "approve" ? tool.name : onTimeout === "fallback" ? tool.fallback : undefined;
+      return runs === undefined ? [] : [{ rule, tool: tool.name, afterMs: timeoutMs, runs }];
+    }),
+  );
+}
+
+function closedTools(policy: Policy): PolicyProblem[] {
+  const given = new Set([...policy.roles.values()].flatMap((role) => [...role.permissions]));
+  function why({ allowedRoles, requiredPermissions = [] }: ToolPolicy): string {
+    const lacking = requiredPermissions.find((permission) => !given.has(permission));
+    if (lacking !== undefined) return `no role gives the permission ${lacking}.${didYouMean(lacking, given)}`;
+    if (allowedRoles || requiredPermissions.length > 0) return "no agent's roles open it.";
+    return "it has no allowed_roles or required_permissions, and no agent can be granted it.";
+  }
+  return [...policy.tools.values()]
+    .filter((tool) => callersOf(policy, tool).length === 0)
+    .map((tool) => policy.problemAt(["tools", tool.name], `Nobody can call ${tool.name}: ${why(tool)}`));
+}
+
+/** Why the policy's people cannot settle this ask, if so. */
+function shortfall(policy: Policy, tool: ToolPolicy, ask: Ask): string | undefined {
+  const { approvers, quorum } = ask;
+  // With no people listed, whoever holds the gateway is an admin. An identity provider can bring anyone.
+  const isForAnyAdmin = approvers.length === 0 || approvers.includes("admin");
+  if (approvers.includes(REQUESTER) || (isForAnyAdmin && policy.people.size === 0)) return undefined;
+  const { oidc, issuers } = policy.service;
+  if (oidc?.people.roles || issuers.some((issuer) => issuer.people?.roles)) return undefined;
+
+  const people = [...policy.people.values()];
+  const able = people.filter((person) => mayAnswer({ ...person, listed: true }, ask));
+  if (able.length === 0) {
+    const known = people.flatMap(({ id, roles }) => [id, ...roles]);
+    return `none of the policy's people is one.${approvers.map((name) => didYouMean(name, known)).find(Boolean) ?? ""}`;
+  }
+  if (able.length < quorum) return `only ${listOf(able.map(({ id }) => id))} may answer.`;
+  const unserved = callersOf(policy, tool).find(
+    (caller) => caller.tenant !== undefined && able.filter((person) => !conflictOf(person, caller)).length < quorum,
+  );
+  return unserved && `too few of them have the tenant ${unserved.tenant}, to which ${unserved.agent} belongs.`;
+}
+
+function unanswerableAsks(policy: Policy): PolicyProblem[] {
+  return [...policy.tools.values()].flatMap((tool) =>
+    asksOf(policy, tool).flatMap(({ ask, at }) => {
+      const why = shortfall(policy, tool, ask);
+      const subject = at[0] === "rules" ? `the rule ${ask.rule}` : `a request for ${tool.name}`;
+      return why ? [policy.problemAt(at, `Nobody can answer ${subject}: it needs ${whoDecides(ask)}, and ${why}`)] : [];
+    }),
+  );
+}
+
+function idleChannels(policy: Policy): PolicyProblem[] {
+  const tools = [...policy.tools.values()];
+  const named = new Set([...tools, ...policy.rules].flatMap(({ approval }) => approval.notify ?? []));
+  // Alerts about a tool that names no channel go to all of them.
+  const gets = tools.some(({ approval }) => !approval.notify) ? "alerts, but no requests for approval" : "nothing";
+  return [...policy.channels.keys()]
+    .filter((name) => !named.has(name))
+    .map((name) => policy.problemAt(["channels", name], `No notify names the channel ${name}, so it gets ${gets}.`));
+}
+
+export function lint(policy: Policy): PolicyProblem[] {
+  const isOff = "Approval is off: high-risk calls, and those that a rule would ask about, run with nobody asked.";
+  return [
+    ...(policy.approval.enabled ? [] : [policy.problemAt(["approval", "enabled"], isOff)]),
+    ...closedTools(policy),
+    ...unanswerableAsks(policy),
+    ...idleChannels(policy),
+  ];
+}
