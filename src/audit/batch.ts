@@ -3,14 +3,23 @@ import type { Changes, EntryRow, LockedStore, RowId, StoredRow } from "../store/
 import type { Keyed, RowQuery, Table, TableWriter } from "../store/tables.js";
 import { signCheckpoint } from "./checkpoint.js";
 import { recordOf, rowFor, type UnhashedRow } from "./entry.js";
+import { signHandover } from "./handover.js";
 import type { Head } from "./head.js";
 import { provenHistory } from "./history.js";
+import type { Signer } from "./keys.js";
 import { leafHash } from "./merkle.js";
 import { RowCache, slotOf } from "./row-cache.js";
+import { tampered } from "./stored-tree.js";
 
 /** One command's turn: its changes of state and its entries are kept together or not at all. */
 export interface Step extends TableWriter {
+  /** The signed tree that this batch extends. */
+  readonly signed: { checkpoint: string | null; size: number };
   record(event: AuditEvent): void;
+  /** Removes the payloads of signed entries, given in order, and records that as `event`. */
+  erase(seqs: readonly number[], event: Omit<AuditEvent, "type">): void;
+  /** Records, as `event`, that the key which `choose` gives signs from here on. */
+  rotateKey(choose: (current: Signer) => Signer, event: Omit<AuditEvent, "type">): void;
   /** What the signed log says of a call, up to this moment. Throws if any of it is forged. */
   history(callId: string): Promise<AuditRecord[]>;
   /** Rows whose time has come, earliest first. */
@@ -37,17 +46,24 @@ export class Batch implements Step {
   readonly #stored: RowCache;
   readonly #entries: UnhashedRow[] = [];
   readonly #writes = new Map<string, Write>();
+  readonly #erasures: number[] = [];
+  #signer: Signer;
   #undo: [slot: string, earlier: Write | undefined][] = [];
 
   constructor(store: LockedStore, head: Head) {
     this.now = store.now;
     this.#store = store;
     this.#head = head;
+    this.#signer = head.signer;
     this.#stored = new RowCache(store, store.now);
     if (head.checkpoint === null) {
       const { name, text } = head.signer.verifier;
       this.record({ type: "log.created", origin: name, key: text, payload: {} });
     }
+  }
+
+  get signed(): Step["signed"] {
+    return { checkpoint: this.#head.checkpoint, size: this.#head.tree.size };
   }
 
   preload(ids: readonly RowId[]): Promise<void> {
@@ -57,12 +73,15 @@ export class Batch implements Step {
   /** Runs one command. If it throws, it leaves nothing behind. */
   async apply<Result>(command: (step: Step) => Promise<Result>): Promise<Result> {
     const [entries, effects] = [this.#entries.length, this.effects.length];
+    const [erasures, signer] = [this.#erasures.length, this.#signer];
     this.#undo = [];
     try {
       return await command(this);
     } catch (error) {
       this.#entries.length = entries;
       this.effects.length = effects;
+      this.#erasures.length = erasures;
+      this.#signer = signer;
       for (const [slot, earlier] of this.#undo.reverse()) {
         if (earlier) this.#writes.set(slot, earlier);
         else this.#writes.delete(slot);
@@ -102,6 +121,27 @@ export class Batch implements Step {
     this.#entries.push(rowFor(event, this.#head.tree.size + this.#entries.length, this.now));
   }
 
+  erase(seqs: readonly number[], event: Omit<AuditEvent, "type">): void {
+    const runs: [first: number, last: number][] = [];
+    for (const seq of seqs) {
+      if (seq < 0 || seq >= this.#head.tree.size) throw tampered("it has entries beyond its checkpoint");
+      const run = runs.at(-1);
+      if (run?.[1] === seq - 1) run[1] = seq;
+      else runs.push([seq, seq]);
+      this.#erasures.push(seq);
+    }
+    this.record({ ...event, type: "payloads.erased", erased: runs });
+  }
+
+  rotateKey(choose: (current: Signer) => Signer, event: Omit<AuditEvent, "type">): void {
+    const tree = this.#head.tree.copy();
+    for (const row of this.#entries) tree.append(leafHash(row.entry));
+    const next = choose(this.#signer);
+    const handover = signHandover({ size: tree.size, root: tree.root() }, this.#signer, next);
+    this.record({ ...event, type: "key.rotated", key: next.verifier.text, handover });
+    this.#signer = next;
+  }
+
   async history(callId: string): Promise<AuditRecord[]> {
     const { tree } = this.#head;
     const signed = await provenHistory(this.#store, callId, { size: tree.size, root: tree.root() });
@@ -132,12 +172,15 @@ export class Batch implements Step {
     }
     if (this.#entries.length === 0) return { changes: { entries: [], puts, deletes }, head: this.#head };
 
-    const { signer } = this.#head;
+    const signer = this.#signer;
     const tree = this.#head.tree.copy();
     const entries = this.#entries.map(
       (row): EntryRow => Object.assign(row, { hashes: Buffer.concat(tree.append(leafHash(row.entry))) }),
     );
     const checkpoint = signCheckpoint({ size: tree.size, root: tree.root() }, signer);
-    return { changes: { entries, checkpoint, puts, deletes }, head: { checkpoint, tree, signer } };
+    return {
+      changes: { entries, checkpoint, puts, deletes, erasures: this.#erasures },
+      head: { checkpoint, tree, signer },
+    };
   }
 }

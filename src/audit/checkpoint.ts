@@ -14,7 +14,7 @@ export function signNote(text: string, signers: readonly Signer[]): string {
   return `${text}\n${lines.join("")}`;
 }
 
-function splitNote(note: string): { text: string; signatures: string[] } | undefined {
+export function splitNote(note: string): { text: string; signatures: string[] } | undefined {
   const gap = note.lastIndexOf("\n\n");
   if (gap < 0 || !note.endsWith("\n")) return undefined;
   return { text: note.slice(0, gap + 1), signatures: note.slice(gap + 2, -1).split("\n") };
@@ -51,4 +51,9 @@ export function parseCheckpoint(note: string): Checkpoint | undefined {
 export function openCheckpoint(note: string, verifier: Verifier): Checkpoint | undefined {
   const checkpoint = parseCheckpoint(note);
   return checkpoint?.origin === verifier.name && isSignedBy(note, verifier) ? checkpoint : undefined;
+}
+
+/** Undoes what saving a note in an editor or a shell variable does to it. */
+export function normaliseNote(text: string): string {
+  return `${text.replaceAll("\r\n", "\n").trim()}\n`;
 }

@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
-import canonicalize from "canonicalize";
 import { isoTime } from "../model/duration.js";
 import type { AuditEvent, AuditRecord, EventFields, Payload } from "../model/event.js";
 import { sha256Hex } from "../model/ids.js";
 import type { EntryColumns, EntryRow } from "../store/store.js";
+import { tampered } from "./stored-tree.js";
 
 export const FORMAT_VERSION = 1;
 
@@ -16,10 +16,33 @@ export interface Entry extends EventFields {
   payloadDigest: string;
 }
 
+/** An entry and its payload, exactly as they were digested. */
+export type Leaf = Pick<EntryRow, "seq" | "entry" | "payload">;
+
 export type UnhashedRow = Omit<EntryRow, "hashes">;
 
+/** Printable ASCII that JSON writes as it is. */
+const PLAIN = /^[ !#-[\]-~]*$/;
+
+function canonicalString(text: string): string {
+  if (PLAIN.test(text)) return `"${text}"`;
+  if (!text.isWellFormed()) throw new TypeError("Canonical JSON cannot hold a lone surrogate.");
+  return JSON.stringify(text);
+}
+
+/** RFC 8785, for plain data. As in JSON, a property that is undefined is absent. */
 export function canonicalJson(value: unknown): string {
-  return canonicalize(value) as string;
+  if (typeof value === "string") return canonicalString(value);
+  if (value === null || typeof value === "boolean" || Number.isFinite(value)) return String(value);
+  if (typeof value !== "object") throw new TypeError(`Canonical JSON cannot hold ${String(value)}.`);
+  if (Array.isArray(value)) return `[${value.map(canonicalJson).join(",")}]`;
+  let members = "";
+  // The default order is by UTF-16 code units, which is the RFC's.
+  for (const name of Object.keys(value).sort()) {
+    const member = (value as Record<string, unknown>)[name];
+    if (member !== undefined) members += `${members && ","}${canonicalString(name)}:${canonicalJson(member)}`;
+  }
+  return `{${members}}`;
 }
 
 export function columnsOf(entry: EventFields, time: number, payload: Payload | undefined): EntryColumns {
@@ -51,9 +74,13 @@ export function rowFor({ payload, ...fields }: AuditEvent, seq: number, time: nu
 }
 
 /** Reads a row as it stands. Whether it is genuine is for verification to say. */
-export function recordOf(row: Pick<EntryRow, "entry" | "payload">): AuditRecord {
-  const { v: _version, payloadDigest: _digest, ...fields } = JSON.parse(row.entry) as Entry;
-  if (row.payload === null) return fields;
-  const { salt: _salt, ...payload } = JSON.parse(row.payload);
-  return { ...fields, payload };
+export function recordOf(row: Leaf): AuditRecord {
+  try {
+    const { v: _version, payloadDigest: _digest, ...fields } = JSON.parse(row.entry) as Entry;
+    if (row.payload === null) return fields;
+    const { salt: _salt, ...payload } = JSON.parse(row.payload);
+    return Object.assign(fields, { payload });
+  } catch {
+    throw tampered(`entry ${row.seq} cannot be read`);
+  }
 }

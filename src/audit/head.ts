@@ -1,5 +1,6 @@
 import type { LockedStore } from "../store/store.js";
-import { openCheckpoint } from "./checkpoint.js";
+import { type Checkpoint, openCheckpoint } from "./checkpoint.js";
+import { readRotations } from "./handover.js";
 import type { KeySource } from "./key-source.js";
 import type { Signer } from "./keys.js";
 import { Frontier, verifyConsistency } from "./merkle.js";
@@ -27,10 +28,8 @@ export async function trustedHead(store: LockedStore, last: Head | undefined, ke
   let signer = last?.signer;
   let signed = signer && openCheckpoint(checkpoint, signer.verifier);
   if (!signer || !signed) {
-    signer = keys.read();
-    if (!signer) throw new Error('its signing key is missing. Restore the key file, or name it with "audit.key"');
-    signed = openCheckpoint(checkpoint, signer.verifier);
-    if (!signed) throw tampered("its checkpoint is not signed by this gateway's key");
+    signer = await currentSigner(store, checkpoint, keys);
+    signed = openCheckpoint(checkpoint, signer.verifier) as Checkpoint;
   }
 
   const tree = await readFrontier(store, signed.size);
@@ -43,4 +42,21 @@ export async function trustedHead(store: LockedStore, last: Head | undefined, ke
     if (!extendsSeen) throw tampered(`it no longer contains the ${seen.size} entries that this gateway has seen`);
   }
   return { checkpoint, tree, signer };
+}
+
+/** Read afresh, since another process may have rotated the key. */
+async function currentSigner(store: LockedStore, checkpoint: string, keys: KeySource): Promise<Signer> {
+  const held = keys.read();
+  if (held.length === 0)
+    throw new Error('its signing key is missing. Restore the key file, or name it with "audit.key"');
+  const signer = held.find(({ verifier }) => openCheckpoint(checkpoint, verifier));
+  const rotatedTo = (await readRotations(store)).at(-1)?.key;
+  if (rotatedTo !== undefined && !held.some(({ verifier }) => verifier.text === rotatedTo)) {
+    throw new Error(`its key has been rotated to ${rotatedTo}, and "audit.key" does not hold that key`);
+  }
+  if (!signer) throw tampered("its checkpoint is not signed by this gateway's key");
+  if ((rotatedTo ?? signer.verifier.text) !== signer.verifier.text) {
+    throw tampered("its checkpoint is signed by a retired key");
+  }
+  return signer;
 }

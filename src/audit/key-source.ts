@@ -1,10 +1,11 @@
 import { randomBytes } from "node:crypto";
-import { closeSync, existsSync, fsyncSync, openSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, realpathSync, renameSync } from "node:fs";
 import { dirname } from "node:path";
 import { makePrivateFolder } from "../store/private-folder.js";
+import { writeDurably } from "./durable-file.js";
 import { generatePrivateKey, parsePrivateKey, type Signer } from "./keys.js";
 
-/** Where the log's signing key is. It is never in the database. */
+/** Where the log's signing key is. It is never in the database. Around a rotation there are two, the newer last. */
 export interface KeyLocation {
   /** The key itself, from the environment. */
   text?: string;
@@ -17,43 +18,61 @@ export interface KeyLocation {
 }
 
 export interface KeySource {
-  /** Reads the key afresh; undefined when there is none. */
-  read(): Signer | undefined;
+  /** Reads the keys afresh, oldest first. */
+  read(): Signer[];
   /** The key for an empty log. Called with the store locked, so only one process makes it. */
   forNewLog(): Signer;
+  /** Makes a key and keeps it after the others. Called with the store locked. */
+  add(origin: string): Signer;
+  /** Destroys the keys before this one. Called with the store locked. */
+  dropBefore(signer: Signer): void;
+}
+
+export function newOrigin(base: string = "sallyport"): string {
+  return `${base}/${randomBytes(8).toString("hex")}`;
 }
 
 export function keySource(location: KeyLocation): KeySource {
   const { file } = location;
   let { text } = location;
 
-  function read(): Signer | undefined {
-    if (text !== undefined) return parsePrivateKey(text);
-    return file !== undefined && existsSync(file) ? parsePrivateKey(readFileSync(file, "utf8")) : undefined;
+  function lines(): string[] {
+    const written = text ?? (file !== undefined && existsSync(file) ? readFileSync(file, "utf8") : "");
+    return written.split(/\s+/).filter(Boolean);
   }
 
-  function forNewLog(): Signer {
-    const supplied = location.supplied ? read() : undefined;
-    if (supplied) return supplied;
-    const key = generatePrivateKey(location.origin ?? `sallyport/${randomBytes(8).toString("hex")}`);
-    if (file === undefined) text = key;
-    else writeKeyFile(file, key);
+  function keep(keys: readonly string[]): void {
+    const written = `${keys.join("\n")}\n`;
+    if (file === undefined) {
+      text = written;
+      return;
+    }
+    makePrivateFolder(dirname(file));
+    writeDurably(existsSync(file) ? realpathSync(file) : file, written);
+  }
+
+  const read = (): Signer[] => lines().map(parsePrivateKey);
+
+  function add(origin: string): Signer {
+    const key = generatePrivateKey(origin);
+    keep([...lines(), key]);
     return parsePrivateKey(key);
   }
 
-  return { read, forNewLog };
-}
-
-/** Durably, and for the owner alone. A key already there is kept beside it: it may have signed another log. */
-export function writeKeyFile(file: string, key: string): void {
-  makePrivateFolder(dirname(file));
-  if (existsSync(file)) renameSync(file, `${file}.${Date.now()}.old`);
-  writeFileSync(file, `${key}\n`, { flag: "wx", mode: 0o600, flush: true });
-  if (process.platform === "win32") return;
-  const folder = openSync(dirname(file), "r");
-  try {
-    fsyncSync(folder);
-  } finally {
-    closeSync(folder);
-  }
+  return {
+    read,
+    add,
+    forNewLog() {
+      const supplied = location.supplied ? read().at(-1) : undefined;
+      if (supplied) return supplied;
+      // A key already there is kept beside the new one: it may have signed another log.
+      if (file !== undefined && existsSync(file)) renameSync(file, `${file}.${Date.now()}.old`);
+      return add(location.origin ?? newOrigin());
+    },
+    dropBefore({ verifier }) {
+      const keys = lines();
+      const place = keys.findIndex((key) => parsePrivateKey(key).verifier.text === verifier.text);
+      if (place > 0) keep(keys.slice(place));
+    },
+  };
 }

@@ -1,11 +1,13 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { messageOf, SallyportError } from "../model/errors.js";
-import type { RowId, Store } from "../store/store.js";
+import type { Changes, LockedStore, RowId, Store } from "../store/store.js";
 import type { WorkingTables } from "../store/tables.js";
 import { Batch, type Step } from "./batch.js";
 import { Follower } from "./follower.js";
 import { type Head, trustedHead } from "./head.js";
 import type { KeySource } from "./key-source.js";
+import type { Signer } from "./keys.js";
+import { Frontier } from "./merkle.js";
 import { RowCache } from "./row-cache.js";
 
 const BATCH_SIZE = 256;
@@ -59,6 +61,18 @@ export class AuditLog implements WorkingTables {
       this.#queue.push({ command, reads: options.reads, resolve: resolve as Queued["resolve"], reject });
       this.#draining ??= this.#drain();
     });
+  }
+
+  /** Starts a new log in place of the one there, whatever state that is in. `choose` may throw to leave it be. */
+  async replace(choose: (old: LockedStore) => Promise<Signer>, command: (step: Step) => Promise<void>): Promise<void> {
+    while (this.#draining) await this.#draining;
+    const prepare = async (locked: LockedStore): Promise<Changes> => {
+      const batch = new Batch(locked, { checkpoint: null, tree: new Frontier(), signer: await choose(locked) });
+      await command(batch);
+      return batch.seal().changes;
+    };
+    await this.store.commit(prepare, { replacesLog: true });
+    this.#head = undefined;
   }
 
   async close(): Promise<void> {

@@ -1,8 +1,12 @@
 import { SallyportError } from "../model/errors.js";
 import type { AuditRecord } from "../model/event.js";
 import type { EntryQuery, StoreReader } from "../store/store.js";
+import type { AnchorStatus, Anchors } from "./anchors/anchors.js";
 import { recordOf } from "./entry.js";
+import { type ExportOptions, exportLog } from "./export.js";
+import { readRotations } from "./handover.js";
 import type { KeySource } from "./key-source.js";
+import { writeReceipt } from "./receipt.js";
 import { type AuditFilter, searchLog } from "./search.js";
 import { type Verification, type VerifyOptions, verifyLog } from "./verify.js";
 
@@ -15,12 +19,18 @@ export interface AuditReader {
   search(filter?: AuditFilter): Promise<AuditRecord[]>;
   /** The latest signed checkpoint. Keep copies elsewhere: they are what shows a rollback. */
   checkpoint(): Promise<string>;
-  /** The verifier key, which is public. */
+  /** The current verifier key, which is public. */
   key(): Promise<string>;
   verify(options?: VerifyOptions): Promise<Verification>;
+  /** The pieces of one file. A bad request throws at once, before the first piece. */
+  export(options: ExportOptions): AsyncIterable<string>;
+  /** One call's receipt, as the text of a C2SP tlog-proof file. `payloads: false` leaves out all that is personal. */
+  prove(callId: string, options?: { payloads?: boolean }): Promise<string>;
+  /** How far each of the policy's anchors is behind. It asks the store, and not the anchors. */
+  anchors(): Promise<AnchorStatus[]>;
 }
 
-/** Every matching record, oldest first, a page at a time. */
+/** Every record of one trace or call, oldest first, a page at a time. */
 export async function* readRecords(store: StoreReader, query: Omit<EntryQuery, "limit">): AsyncGenerator<AuditRecord> {
   for (let { fromSeq } = query; ; ) {
     const rows = await store.entries({ ...query, fromSeq, limit: PAGE });
@@ -30,7 +40,13 @@ export async function* readRecords(store: StoreReader, query: Omit<EntryQuery, "
   }
 }
 
-export function auditReader(store: StoreReader, keys: KeySource): AuditReader {
+/** The entries that bring in a key, oldest first. */
+export async function readKeyEntries(store: StoreReader): Promise<AuditRecord[]> {
+  const first = await store.entries({ fromSeq: 0, beforeSeq: 1, limit: 1 });
+  return [...first.map(recordOf), ...(await readRotations(store))];
+}
+
+export function auditReader(store: StoreReader, keys: KeySource, anchors?: Anchors): AuditReader {
   const empty = (): SallyportError => new SallyportError("NOT_FOUND", "The audit log is empty: nothing has run yet.");
   return {
     async trace(id) {
@@ -47,10 +63,16 @@ export function auditReader(store: StoreReader, keys: KeySource): AuditReader {
       return checkpoint;
     },
     async key() {
-      const key = keys.read()?.verifier.text ?? (await store.entries({ limit: 1 })).map(recordOf)[0]?.key;
+      const named = (await readKeyEntries(store)).map(({ key }) => key);
+      // The gateway's own key is better evidence than the log's word, unless it is a copy from before a rotation.
+      const own = keys.read().map(({ verifier }) => verifier.text);
+      const key = own.length === 0 || own.some((text) => named.includes(text)) ? named.at(-1) : own.at(-1);
       if (key === undefined) throw empty();
       return key;
     },
-    verify: (options = {}) => verifyLog(store, keys, options),
+    verify: (options = {}) => verifyLog(store, keys, anchors, options),
+    export: (options) => exportLog(store, options),
+    prove: (callId, { payloads = true } = {}) => writeReceipt(store, callId, payloads),
+    anchors: async () => (await anchors?.status()) ?? [],
   };
 }

@@ -3,8 +3,9 @@ import { SallyportError } from "../model/errors.js";
 import type { AuditRecord } from "../model/event.js";
 import type { Json } from "../model/json.js";
 import { quote } from "../model/text.js";
-import type { EntryQuery, StoreReader } from "../store/store.js";
+import type { StoreReader } from "../store/store.js";
 import { recordOf } from "./entry.js";
+import { type Scan, scan } from "./scan.js";
 
 const DEFAULT_LIMIT = 100;
 const MOST_RECORDS = 1000;
@@ -34,7 +35,7 @@ export interface AuditFilter {
   limit?: number;
 }
 
-function timeOf(time: string | Date | undefined): number | undefined {
+export function timeOf(time: string | Date | undefined): number | undefined {
   if (time === undefined) return undefined;
   const milliseconds = new Date(time).getTime();
   if (Number.isNaN(milliseconds)) {
@@ -56,15 +57,16 @@ function argumentTest({ path, value }: NonNullable<AuditFilter["argument"]>): (r
     findAt(payload.arguments, steps).some((found) => !found.expected && holds(found.value, String(value)));
 }
 
-/** Matching records, newest first. */
-export async function searchLog(store: StoreReader, filter: AuditFilter): Promise<AuditRecord[]> {
+/** Every record that matches, a page at a time. It takes no notice of the filter's `limit`. */
+export function matchingRecords(
+  store: StoreReader,
+  filter: AuditFilter,
+  order: Pick<Scan, "newestFirst" | "pageSize" | "onProgress"> = {},
+): AsyncIterable<AuditRecord[]> {
   const { agent, tenant, user, tool, status, code, type, traceId, callId, argument } = filter;
-  const limit = filter.limit ?? DEFAULT_LIMIT;
-  if (!Number.isInteger(limit) || limit < 1 || limit > MOST_RECORDS) {
-    throw new SallyportError("INVALID_REQUEST", `The limit must be a whole number from 1 to ${MOST_RECORDS}.`);
-  }
-  const query: EntryQuery = {
-    ...{ agent, tenant, user, tool, status, code, type, traceId, callId, limit },
+  const query: Scan = {
+    ...{ agent, tenant, user, tool, status, code, type, traceId, callId },
+    ...order,
     session: filter.sessionId,
     since: timeOf(filter.since),
     until: timeOf(filter.until),
@@ -72,15 +74,27 @@ export async function searchLog(store: StoreReader, filter: AuditFilter): Promis
     // The database narrows by the value's text; `matches` then makes sure that it is an argument.
     payloadContains: argument && JSON.stringify(String(argument.value)).slice(1, -1),
     beforeSeq: filter.before,
-    newestFirst: true,
   };
-  const matches = argument ? argumentTest(argument) : (): boolean => true;
-
-  const found: AuditRecord[] = [];
-  for (;;) {
-    const rows = await store.entries(query);
-    found.push(...rows.map(recordOf).filter(matches));
-    if (found.length >= limit || rows.length < limit) return found.slice(0, limit);
-    query.beforeSeq = rows.at(-1)?.seq;
+  if (filter.before !== undefined && !Number.isSafeInteger(filter.before)) {
+    throw new SallyportError("INVALID_REQUEST", "before must be the number of an entry.");
   }
+  const matches = argument ? argumentTest(argument) : (): boolean => true;
+  // The checks above throw at once, before a caller has begun to send an answer.
+  return (async function* () {
+    for await (const rows of scan(store, query)) yield rows.map(recordOf).filter(matches);
+  })();
+}
+
+/** Matching records, newest first. */
+export async function searchLog(store: StoreReader, filter: AuditFilter): Promise<AuditRecord[]> {
+  const limit = filter.limit ?? DEFAULT_LIMIT;
+  if (!Number.isInteger(limit) || limit < 1 || limit > MOST_RECORDS) {
+    throw new SallyportError("INVALID_REQUEST", `The limit must be a whole number from 1 to ${MOST_RECORDS}.`);
+  }
+  const found: AuditRecord[] = [];
+  const pageSize = filter.argument ? undefined : limit;
+  for await (const records of matchingRecords(store, filter, { newestFirst: true, pageSize })) {
+    if (found.push(...records) >= limit) break;
+  }
+  return found.slice(0, limit);
 }

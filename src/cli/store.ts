@@ -1,13 +1,13 @@
 import type { Command } from "commander";
-import { auditReader } from "../audit/reader.js";
+import { type AuditReader, auditReader } from "../audit/reader.js";
 import type { DoorGateway } from "../gateway/types.js";
 import { SallyportError } from "../model/errors.js";
 import { moveStore } from "../store/copy.js";
 import { describeStore, isPostgresUrl, openStore } from "../store/open.js";
 import { print, withGateway } from "./context.js";
 
-async function requireSound(audit: DoorGateway["audit"], which: string): Promise<number> {
-  const { ok, size, problems } = await audit.verify();
+async function requireSound(audit: AuditReader, which: string): Promise<number> {
+  const { ok, size, problems } = await audit.verify({ anchors: false });
   if (ok) return size;
   throw new SallyportError("LOG_TAMPERED", `The ${which} does not verify. ${problems[0]?.message}`);
 }

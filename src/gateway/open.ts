@@ -1,3 +1,4 @@
+import { Anchors } from "../audit/anchors/anchors.js";
 import { keySource } from "../audit/key-source.js";
 import { AuditLog } from "../audit/log.js";
 import { auditReader } from "../audit/reader.js";
@@ -70,6 +71,8 @@ export async function openGateway(
   const courier = passive
     ? undefined
     : startCourier({ tables: log, channels: () => core.policy.reachableChannels, logger });
+  const anchors = new Anchors(log, policy.audit.anchors, logger);
+  if (!passive) anchors.start();
   core.events.on("mail", () => courier?.wake());
 
   async function close(drainMs: number): Promise<void> {
@@ -83,7 +86,7 @@ export async function openGateway(
       withTimeLimit(core.idle(), DEFAULT_DRAIN_MS, () => {}),
       stopSweeper?.(),
     ]);
-    await courier?.close();
+    await Promise.all([courier?.close(), anchors.close()]);
     await log.close();
   }
 
@@ -108,7 +111,12 @@ export async function openGateway(
     sessions: sessions(core),
     suspensions: suspensions(core),
     reviews: reviews(core),
-    audit: auditReader(log.store, log.keys),
+    anchors,
+    audit: {
+      ...auditReader(log.store, log.keys, anchors),
+      erase: async (request) => (await import("./erasure.js")).erase(core, request),
+      rotateKey: async (how) => (await import("./rotation.js")).rotateKey(core, how?.by),
+    },
     reload: () => reloader.reload(),
     close: (how) => {
       closing ??= close(how?.drainMs ?? DEFAULT_DRAIN_MS);

@@ -1,3 +1,4 @@
+import type { Anchors } from "../audit/anchors/anchors.js";
 import type { AuditReader } from "../audit/reader.js";
 import type { Brief } from "../model/brief.js";
 import type { CallRequest, ToolDefinition, ToolListing } from "../model/call.js";
@@ -88,6 +89,42 @@ export interface ResumeOptions {
   signal?: AbortSignal;
 }
 
+/** One of `user`, `traceId` and `before`. */
+export interface ErasureRequest {
+  user?: string;
+  /** With `user`: only that tenant's user of the name. */
+  tenant?: string;
+  traceId?: string;
+  before?: string | Date;
+  /** Counts what would go, and changes nothing. */
+  dryRun?: boolean;
+  /** Also rewrites the database's files. Calls are refused while that holds the store. */
+  vacuum?: boolean;
+  /** The admin who asks; left out, it is the host. */
+  by?: Actor;
+  /** Kept with the record of the erasure, so it should name nobody. */
+  note?: string;
+}
+
+export interface Erasure {
+  payloads: number;
+  /** Rows of the working tables that were removed or stripped. */
+  rows: number;
+  /** Calls that were waiting, and will now never run. */
+  cancelled: number;
+  /** Calls that were left alone because they are running. Erase again once they end. */
+  running: number;
+  /** What the database may still hold. */
+  warnings: string[];
+}
+
+export interface Audit extends AuditReader {
+  /** Removes payloads from the log and from every working table, and records that. The log still verifies. */
+  erase(request: ErasureRequest): Promise<Erasure>;
+  /** Hands the log over to a new signing key. Resolves to the verifier keys. */
+  rotateKey(options?: { by?: Actor }): Promise<{ key: string; previous: string }>;
+}
+
 export interface Gateway {
   call(request: CallRequest): Promise<Outcome>;
   resume(callId: string, options: ResumeOptions): Promise<Outcome>;
@@ -126,7 +163,7 @@ export interface Gateway {
     /** For an unknown outcome, `outcome` records what really happened. */
     close(callId: string, review: { by: Actor; outcome?: "succeeded" | "failed"; note?: string }): Promise<void>;
   };
-  audit: AuditReader;
+  audit: Audit;
   /** Reads the policy file again. A broken one throws and leaves the old policy in force. */
   reload(): Promise<void>;
   close(): Promise<void>;
@@ -153,6 +190,7 @@ export interface DoorGateway extends Gateway {
   readonly core: Core;
   /** Tools that are running get `drainMs` to finish; then their outcomes are recorded as unknown. */
   close(options?: { drainMs?: number }): Promise<void>;
+  readonly anchors: Anchors;
   /** What upstreams offer besides tools. */
   readonly exposed: Exposed;
   call(request: CallRequest, attachments?: Attachments): Promise<Outcome>;

@@ -1,36 +1,42 @@
 import type { JsonObject } from "./json.js";
 import type { ErrorCode, Status } from "./outcome.js";
 
-export type EventType =
-  | "log.created"
-  | "policy.loaded"
-  | "policy.rejected"
-  | "call.refused"
-  | "call.joined"
-  | "call.started"
-  | "call.finished"
-  | "call.cancelled"
-  | "call.abandoned"
-  | "call.reviewed"
-  | "approval.requested"
-  | "approval.voted"
-  | "approval.edited"
-  | "approval.granted"
-  | "approval.rejected"
-  | "approval.expired"
-  | "request.refused"
-  | "request.started"
-  | "request.finished"
-  | "input.refused"
-  | "input.requested"
-  | "input.answered"
-  | "standing.created"
-  | "standing.ended"
-  | "grant.created"
-  | "grant.ended"
-  | "session.ended"
-  | "tool.suspended"
-  | "tool.restored";
+export const EVENT_TYPES = [
+  "log.created",
+  "log.recovered",
+  "key.rotated",
+  "payloads.erased",
+  "policy.loaded",
+  "policy.rejected",
+  "call.refused",
+  "call.joined",
+  "call.started",
+  "call.finished",
+  "call.cancelled",
+  "call.abandoned",
+  "call.reviewed",
+  "approval.requested",
+  "approval.voted",
+  "approval.edited",
+  "approval.granted",
+  "approval.rejected",
+  "approval.expired",
+  "request.refused",
+  "request.started",
+  "request.finished",
+  "input.refused",
+  "input.requested",
+  "input.answered",
+  "standing.created",
+  "standing.ended",
+  "grant.created",
+  "grant.ended",
+  "session.ended",
+  "tool.suspended",
+  "tool.restored",
+] as const;
+
+export type EventType = (typeof EVENT_TYPES)[number];
 
 /** The part of an event that is kept for ever, so it holds no free text and nothing about the user. */
 export interface EventFields {
@@ -49,9 +55,17 @@ export interface EventFields {
   durationMs?: number;
   /** Digest of the policy in force. */
   policy?: string;
-  /** In `log.created`: the log's name and its verifier key. */
+  /** In `log.created`: the log's name. */
   origin?: string;
+  /** In `log.created` and `key.rotated`: the verifier key from here on. */
   key?: string;
+  /** In `key.rotated`: a note that the old key and the new one have both signed. */
+  handover?: string;
+  /** In `payloads.erased`: runs of entries, each from its first to its last. */
+  erased?: readonly (readonly [first: number, last: number])[];
+  /** In `log.recovered`: the ids of the logs that came before, and the SHA-256 of the file that keeps the last one. */
+  replaces?: readonly string[];
+  evidence?: string;
 }
 
 /** The part that can be erased. It must be JSON, and already masked. */

@@ -32,6 +32,7 @@ const MIGRATIONS: readonly ((types: (typeof TYPES)[Dialect]) => string)[] = [
     );
     CREATE INDEX log_entries_by_trace ON log_entries (trace_id);
     CREATE INDEX log_entries_by_call ON log_entries (call_id);
+    CREATE INDEX log_entries_rotations ON log_entries (seq) WHERE type = 'key.rotated';
 
     CREATE TABLE working_rows (
       kind ${name} NOT NULL,

@@ -2,7 +2,7 @@ import pg from "pg";
 import { sha256Hex } from "../model/ids.js";
 import { migrationsFrom, SCHEMA_VERSION } from "./migrations.js";
 import { listenForChanges } from "./postgres-listener.js";
-import { ENTRY_COLUMNS, ENTRY_FIELDS, sharedReads, UPSERT_ROW } from "./queries.js";
+import { ENTRY_COLUMNS, ENTRY_FIELDS, ERASE, RESTORE_HEAD, sharedReads, UPSERT_ROW } from "./queries.js";
 import { type Changes, LOCK_TIMEOUT_MS, type Store, type StoreReader } from "./store.js";
 
 const CHANNEL = "sallyport_log";
@@ -69,18 +69,34 @@ export async function openPostgres(url: string): Promise<Store> {
     ...readerOn(readers),
     now: async () => (await readers.query(`SELECT ${NOW}`)).rows[0].now,
 
-    commit: (prepare) =>
+    commit: (prepare, { replacesLog } = {}) =>
       withClient(writer, async (client) => {
+        if (replacesLog) await client.query(RESTORE_HEAD);
         const results = (await client.query(LOCK_HEAD)) as unknown as pg.QueryResult[];
         const [head, clock] = results.slice(-2).map((result) => result.rows[0]);
         if (!head) throw new Error("the log's head row is missing");
         const changes = await prepare({ ...readerOn(client), checkpoint: head.checkpoint, now: clock.now });
-        if (changes.entries.length + changes.puts.length + changes.deletes.length > 0) {
+        const { entries, puts, deletes, checkpoint, erasures } = changes;
+        if (replacesLog) await client.query("TRUNCATE log_entries");
+        if (erasures?.length) await client.query(`${ERASE} = ANY ($1::bigint[])`, [erasures]);
+        if (checkpoint !== undefined || entries.length + puts.length + deletes.length > 0) {
           await client.query({ name: "write", text: WRITE, values: writeParameters(changes) });
         }
         // After a failed statement PostgreSQL answers COMMIT with a rollback, and no error.
         if ((await client.query("COMMIT")).command !== "COMMIT") throw new Error("the transaction was rolled back");
       }),
+
+    async purge({ vacuum }) {
+      const elsewhere = "its write-ahead log, replicas and backups keep copies until they expire.";
+      if (!vacuum) return `PostgreSQL keeps the old rows in its files until VACUUM FULL, and ${elsewhere}`;
+      const client = new pg.Client({ ...settings, query_timeout: undefined });
+      // A role that may not vacuum a table is only warned.
+      let warning: string | undefined;
+      client.on("notice", ({ message }) => (warning ??= message)).on("error", () => {});
+      await client.connect();
+      await client.query("VACUUM FULL log_entries, working_rows").finally(() => client.end());
+      return `PostgreSQL ${warning ? `did not rewrite its tables (${warning}), and` : "has rewritten its tables, but"} ${elsewhere}`;
+    },
 
     watch: (listener) => listenForChanges(settings, CHANNEL, listener),
     close: closePools,

@@ -1,6 +1,7 @@
 import { SallyportError } from "../model/errors.js";
 import type { Dialect } from "./migrations.js";
 import type { EntryHeader, EntryQuery, EntryRow, LogExtent, RowId, StoredRow, StoreReader } from "./store.js";
+import { WITHHELD } from "./store.js";
 
 export type Parameter = string | number;
 
@@ -41,8 +42,12 @@ const EQUALITIES = [
   "session",
 ] as const;
 
-function selection(fields: readonly (keyof EntryRow)[]): string {
-  return fields.map((field) => `${ENTRY_COLUMNS[field]} AS "${field}"`).join(", ");
+function selection(fields: readonly (keyof EntryRow)[], largestPayload?: number): string {
+  const column = (field: keyof EntryRow): string =>
+    field === "payload" && largestPayload !== undefined
+      ? `CASE WHEN octet_length(payload) > ${Number(largestPayload)} THEN '${WITHHELD}' ELSE payload END`
+      : ENTRY_COLUMNS[field];
+  return fields.map((field) => `${column(field)} AS "${field}"`).join(", ");
 }
 
 type Condition = [sql: string, value: Parameter | readonly Parameter[] | undefined];
@@ -68,6 +73,7 @@ function entryConditions(query: EntryQuery, dialect: Dialect): Condition[] {
     ["time < ?", query.until],
     [tenants?.length ? `tenant IN (${tenants.map(() => "?").join(", ")})` : "tenant IS NULL", tenants],
     [`${dialect === "sqlite" ? "instr" : "strpos"}(payload, ?) > 0`, query.payloadContains],
+    ["payload IS NOT NULL", query.hasPayload && []],
   ];
 }
 
@@ -87,7 +93,7 @@ export function sharedReads(select: Select, dialect: Dialect): Omit<StoreReader,
       const { sql, parameters } = where(entryConditions(query, dialect));
       const order = query.newestFirst ? "DESC" : "ASC";
       return select<EntryRow>(
-        `SELECT ${selection(ENTRY_FIELDS)} FROM log_entries ${sql} ORDER BY seq ${order} LIMIT ?`,
+        `SELECT ${selection(ENTRY_FIELDS, query.largestPayload)} FROM log_entries ${sql} ORDER BY seq ${order} LIMIT ?`,
         [...parameters, query.limit],
       );
     },
@@ -124,6 +130,10 @@ export function sharedReads(select: Select, dialect: Dialect): Omit<StoreReader,
     },
   };
 }
+
+export const ERASE = "UPDATE log_entries SET payload = NULL, user_id = NULL, session_id = NULL WHERE seq";
+
+export const RESTORE_HEAD = "INSERT INTO log_head (id) VALUES (1) ON CONFLICT DO NOTHING";
 
 export const UPSERT_ROW = `ON CONFLICT (kind, key) DO UPDATE
   SET due_at = excluded.due_at, shelf = excluded.shelf, session = excluded.session, value = excluded.value`;

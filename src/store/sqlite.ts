@@ -2,9 +2,18 @@ import { statSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { DatabaseSync, type DatabaseSyncInstance, type StatementSyncInstance } from "@photostructure/sqlite";
+import { messageOf } from "../model/errors.js";
 import { migrationsFrom, SCHEMA_VERSION } from "./migrations.js";
 import { makePrivateFolder } from "./private-folder.js";
-import { ENTRY_COLUMNS, ENTRY_FIELDS, type Parameter, sharedReads, UPSERT_ROW } from "./queries.js";
+import {
+  ENTRY_COLUMNS,
+  ENTRY_FIELDS,
+  ERASE,
+  type Parameter,
+  RESTORE_HEAD,
+  sharedReads,
+  UPSERT_ROW,
+} from "./queries.js";
 import { type Changes, LOCK_TIMEOUT_MS, type Store, type StoreReader } from "./store.js";
 
 const POLL_MS = 20;
@@ -43,7 +52,8 @@ export async function openSqlite(path: string): Promise<Store> {
     },
   };
 
-  function write({ entries, checkpoint, puts, deletes }: Changes): void {
+  function write({ entries, checkpoint, puts, deletes, erasures = [] }: Changes): void {
+    for (const seq of erasures) statement(`${ERASE} = ?`).run(seq);
     for (const row of entries) statement(INSERT_ENTRY).run(...ENTRY_FIELDS.map((field) => row[field]));
     for (const { table, key, dueAt, shelf, session, value } of puts) {
       statement(PUT_ROW).run(table, key, dueAt ?? null, shelf ?? null, session ?? null, value);
@@ -57,16 +67,19 @@ export async function openSqlite(path: string): Promise<Store> {
     ...reader,
     now: async () => Date.now(),
 
-    async commit(prepare) {
+    async commit(prepare, { replacesLog } = {}) {
       // SQLite would go on writing to a file that nobody can find any more.
       if (isFile && statSync(path, { throwIfNoEntry: false })?.ino !== inode) {
         throw new Error(`${path} was removed or replaced while it was open`);
       }
       await whenUnlocked(() => database.exec("BEGIN IMMEDIATE"));
       try {
+        if (replacesLog) database.exec(RESTORE_HEAD);
         const [head] = statement("SELECT checkpoint FROM log_head WHERE id = 1").all();
         if (!head) throw new Error("the log's head row is missing");
-        write(await prepare({ ...reader, checkpoint: head.checkpoint, now: Date.now() }));
+        const changes = await prepare({ ...reader, checkpoint: head.checkpoint, now: Date.now() });
+        if (replacesLog) database.exec("DELETE FROM log_entries");
+        write(changes);
         database.exec("COMMIT");
       } catch (error) {
         // A statement that failed keeps its error until it is reset, which the driver does not always do.
@@ -75,6 +88,8 @@ export async function openSqlite(path: string): Promise<Store> {
         throw error;
       }
     },
+
+    purge: async ({ vacuum }) => (isFile ? purgeFile(path, vacuum) : undefined),
 
     watch(listener) {
       const timer = setInterval(listener, POLL_MS).unref();
@@ -85,6 +100,22 @@ export async function openSqlite(path: string): Promise<Store> {
       if (database.isOpen) database.close();
     },
   };
+}
+
+/** On a connection of its own, since the store's may be in the middle of a batch. */
+async function purgeFile(path: string, vacuum: boolean): Promise<string | undefined> {
+  const database = new DatabaseSync(path, { timeout: 5 });
+  try {
+    if (vacuum) await whenUnlocked(() => database.exec("VACUUM"));
+    await whenUnlocked(() => {
+      if (database.prepare("PRAGMA wal_checkpoint(TRUNCATE)").all()[0].busy) throw new Error("database is locked");
+    });
+    return undefined;
+  } catch (error) {
+    return `SQLite's files may still hold erased data (${messageOf(error)}). Run the same erasure again.`;
+  } finally {
+    database.close();
+  }
 }
 
 function createForOwner(path: string): void {
@@ -102,7 +133,9 @@ async function prepareSchema(database: DatabaseSyncInstance): Promise<void> {
     migrationsFrom(database.prepare("PRAGMA user_version").all()[0].user_version, "sqlite");
   const isCurrent = (await whenUnlocked(pending)).length === 0;
   await whenUnlocked(() =>
-    database.exec("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON"),
+    database.exec(
+      "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON",
+    ),
   );
   if (isCurrent) return;
   await whenUnlocked(() => database.exec("BEGIN IMMEDIATE"));

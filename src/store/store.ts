@@ -35,9 +35,15 @@ export interface EntryQuery extends Partial<Record<Exclude<keyof EntryColumns, "
   /** Only these tenants; an empty list means entries with no tenant. */
   tenants?: readonly string[];
   payloadContains?: string;
+  /** Leaves out entries whose payload is erased. */
+  hasPayload?: true;
+  /** A payload of more bytes than this comes as `WITHHELD`, so that a page has a known size. */
+  largestPayload?: number;
   newestFirst?: boolean;
   limit: number;
 }
+
+export const WITHHELD = "";
 
 /** The head and the extent of the log, read at one instant. */
 export interface LogExtent {
@@ -72,6 +78,8 @@ export interface Changes {
   checkpoint?: string;
   puts: readonly StoredRow[];
   deletes: readonly RowId[];
+  /** Entries that lose their payload, and the columns that were copied from it. */
+  erasures?: readonly number[];
 }
 
 /** The store with its head locked. */
@@ -80,10 +88,17 @@ export interface LockedStore extends StoreReader {
   readonly now: number;
 }
 
+export interface CommitOptions {
+  /** The changes take the place of the whole log. */
+  replacesLog?: boolean;
+}
+
 export interface Store extends StoreReader {
   now(): Promise<number>;
   /** Locks the head, runs `prepare`, then writes what it returns and commits durably. One at a time. */
-  commit(prepare: (locked: LockedStore) => Promise<Changes>): Promise<void>;
+  commit(prepare: (locked: LockedStore) => Promise<Changes>, how?: CommitOptions): Promise<void>;
+  /** Removes what the database's own files still hold of erased data, as far as it can. Resolves to what is left. */
+  purge(how: { vacuum: boolean }): Promise<string | undefined>;
   /** Calls `listener` soon after another process may have added entries. Returns the way to stop. */
   watch(listener: () => void): () => void;
   close(): Promise<void>;

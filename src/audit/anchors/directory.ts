@@ -1,0 +1,41 @@
+import { randomBytes } from "node:crypto";
+import { access, mkdir, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import type { Vault } from "./vault.js";
+
+function exists(path: string): Promise<boolean> {
+  return access(path).then(
+    () => true,
+    () => false,
+  );
+}
+
+export function directoryVault({ name, path }: { name: string; path: string }): Vault {
+  /** It is never made here: a share that is not mounted must not be quietly replaced by a local folder. */
+  async function requireRoot(): Promise<void> {
+    if (!(await exists(path))) throw new Error(`the directory ${path} does not exist`);
+  }
+
+  return {
+    name,
+    async put(key, text, signal) {
+      const file = join(path, key);
+      await requireRoot();
+      if (await exists(file)) return;
+      await mkdir(dirname(file), { recursive: true });
+      const draft = `${file}.${randomBytes(4).toString("hex")}.new`;
+      try {
+        await writeFile(draft, text, { flag: "wx", mode: 0o444, flush: true, signal });
+        await rename(draft, file);
+      } finally {
+        await rm(draft, { force: true });
+      }
+    },
+    async *list(folder) {
+      await requireRoot();
+      const names = (await exists(join(path, folder))) ? await readdir(join(path, folder)) : [];
+      for (const file of names.sort()) yield { key: `${folder}/${file}`, versions: [undefined], isDisturbed: false };
+    },
+    get: async (key, _version, signal) => ({ text: await readFile(join(path, key), { encoding: "utf8", signal }) }),
+  };
+}

@@ -1,0 +1,46 @@
+import type { AnchorSettings } from "../../policy/audit-settings.js";
+import type { TreeHead } from "../merkle.js";
+
+/** A place where objects are added and never changed: a directory, or a bucket under Object Lock. */
+export interface Vault {
+  readonly name: string;
+  /** An object that is there already is left as it is. */
+  put(key: string, text: string, signal: AbortSignal): Promise<void>;
+  /** Every object that has ever been in a folder, in the order of their keys. */
+  list(folder: string, signal?: AbortSignal): AsyncIterable<Stored>;
+  /** `isLocked` is absent where there is no way to tell. */
+  get(key: string, version: string | undefined, signal?: AbortSignal): Promise<{ text: string; isLocked?: boolean }>;
+}
+
+export interface Stored {
+  key: string;
+  versions: (string | undefined)[];
+  /** Somebody has overwritten or deleted it, though its first version remains. */
+  isDisturbed: boolean;
+}
+
+export async function openVault(settings: AnchorSettings): Promise<Vault> {
+  if (settings.type === "s3") return (await import("./s3.js")).s3Vault(settings);
+  return (await import("./directory.js")).directoryVault(settings);
+}
+
+export const CHECKPOINTS = "checkpoints";
+
+function padded(size: number): string {
+  return String(size).padStart(15, "0");
+}
+
+/** The key says what the checkpoint says, so that a listing is enough to check a log against all of them. */
+export function checkpointKey(logId: string, { size, root }: TreeHead): string {
+  return `${CHECKPOINTS}/${logId}-${padded(size)}-${root.toString("hex")}.txt`;
+}
+
+export function parseCheckpointKey(key: string): (TreeHead & { logId: string }) | undefined {
+  const [, logId, size, root] = /^checkpoints\/([0-9a-f]{16})-(\d{15})-([0-9a-f]{64})\.txt$/.exec(key) ?? [];
+  return logId && root ? { logId, size: Number(size), root: Buffer.from(root, "hex") } : undefined;
+}
+
+/** The digest keeps apart two histories of the same entries. */
+export function entriesKey(logId: string, first: number, last: number, digest: string): string {
+  return `entries/${logId}-${padded(first)}-${padded(last)}-${digest.slice(0, 16)}.jsonl`;
+}

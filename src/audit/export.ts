@@ -1,0 +1,69 @@
+import { SallyportError } from "../model/errors.js";
+import type { AuditRecord } from "../model/event.js";
+import { visible } from "../model/text.js";
+import type { StoreReader } from "../store/store.js";
+import { writeBundle } from "./bundle.js";
+import type { Progress } from "./scan.js";
+import { type AuditFilter, matchingRecords } from "./search.js";
+
+export interface ExportOptions {
+  /** Only a bundle can be verified. It is the whole log, and takes no filter. */
+  format: "bundle" | "jsonl" | "csv";
+  /** Its `limit` does not apply. */
+  filter?: AuditFilter;
+  onProgress?: Progress;
+}
+
+const ENTRY_COLUMNS =
+  "seq time type traceId callId agent roles tenant tool status code rules approver durationMs policy";
+const FROM_ENTRY = ENTRY_COLUMNS.split(" ") as (keyof AuditRecord)[];
+const FROM_PAYLOAD = ["user", "sessionId", "task", "prompt", "reasoning", "arguments", "message", "note", "result"];
+
+/**
+ * A spreadsheet reads a cell that starts with one of these as a formula. One set to split at semicolons or commas
+ * regardless of quotes starts a cell after each of them.
+ */
+const FORMULA_START = /(^|[;,])([\s"]*)(?=[=+\-@＝＋－＠])/g;
+
+function cell(value: unknown): string {
+  if (value === undefined) return "";
+  if (typeof value === "number") return String(value);
+  const text = visible(typeof value === "string" ? value : JSON.stringify(value));
+  return `"${text.replace(FORMULA_START, "$1'$2").replaceAll('"', '""')}"`;
+}
+
+function csvLine(record: AuditRecord): string {
+  const { payload } = record;
+  const rest = Object.entries(payload ?? {}).filter(([name]) => !FROM_PAYLOAD.includes(name));
+  const values = [
+    ...FROM_ENTRY.map((name) => record[name]).map((value) => (Array.isArray(value) ? value.join(" ") : value)),
+    ...FROM_PAYLOAD.map((name) => payload?.[name]),
+    payload === undefined ? "erased" : rest.length > 0 ? Object.fromEntries(rest) : undefined,
+  ];
+  return `${values.map(cell).join(",")}\r\n`;
+}
+
+async function* lines(
+  header: string,
+  pages: AsyncIterable<AuditRecord[]>,
+  line: (record: AuditRecord) => string,
+): AsyncGenerator<string> {
+  if (header) yield header;
+  for await (const records of pages) if (records.length > 0) yield records.map(line).join("");
+}
+
+/** Pieces of one file, oldest entry first. A bad request throws at once. */
+export function exportLog(store: StoreReader, options: ExportOptions): AsyncIterable<string> {
+  const { format, filter = {}, onProgress } = options ?? {};
+  if (format === "bundle") {
+    const narrows = ([name, value]: [string, unknown]): boolean =>
+      value !== undefined && !(name === "tenants" && value === "any");
+    if (!Object.entries(filter).some(narrows)) return writeBundle(store, onProgress);
+    throw new SallyportError("INVALID_REQUEST", "A bundle is the whole log, and takes no filter. Use jsonl or csv.");
+  }
+  const pages = matchingRecords(store, filter, { onProgress });
+  if (format === "jsonl") return lines("", pages, (record) => `${JSON.stringify(record)}\n`);
+  // The byte order mark is what tells a spreadsheet that the file is UTF-8.
+  if (format === "csv") return lines(`\ufeff${[...FROM_ENTRY, ...FROM_PAYLOAD, "details"]}\r\n`, pages, csvLine);
+  throw new SallyportError("INVALID_REQUEST", "The format must be bundle, jsonl or csv.");
+}

@@ -1,0 +1,106 @@
+import type { Command } from "commander";
+import { formatDuration } from "../model/duration.js";
+import { listOf, visible } from "../model/text.js";
+import { buildReport, type Report } from "../review/report.js";
+import { counted, withPeriod, withProgress } from "./audit-options.js";
+import { whoseCall } from "./brief-text.js";
+import { print, withGateway } from "./context.js";
+import { table } from "./terminal.js";
+
+function section(title: string, headings: string[], rows: (string | number)[][], empty: string = "None."): string {
+  const all = [...(headings.length > 0 ? [headings] : []), ...rows.map((row) => row.map(String))];
+  return `${title}\n${(rows.length > 0 ? table(all) : empty).replace(/^/gm, "  ")}`;
+}
+
+function time(milliseconds: number | null): string {
+  return milliseconds === null ? "-" : formatDuration(milliseconds);
+}
+
+function reportText(report: Report): string {
+  const { totals, waiting, unused, awaitingReview: review } = report;
+  const outcomes = `${totals.succeeded} succeeded, ${totals.refused} refused, ${totals.failed} failed, ${totals.unknown} unknown`;
+  return [
+    `From ${report.since} to ${report.until}\n  Calls: ${outcomes}. ${totals.held} held for a person.`,
+    section(
+      "Tools tried without permission",
+      ["TIMES", "AGENT", "TOOL", "WHY"],
+      report.deniedTools.map(({ count, agent, tool, code }) => [count, agent, tool, code]),
+    ),
+    section(
+      "Arguments that fail most",
+      ["TIMES", "TOOL", "ARGUMENT", "WHY"],
+      report.failingArguments.map(({ count, tool, argument, code }) => [count, tool, argument, code]),
+    ),
+    section(
+      "Rules",
+      [
+        "RULE",
+        "ASKED",
+        "APPROVED",
+        "REJECTED",
+        "AGREED",
+        "EDITED",
+        "TIMED OUT",
+        "MEDIAN",
+        "STANDING",
+        "DENIED",
+        "SHADOW",
+      ],
+      report.rules.map((rule) => [
+        ...[rule.rule, rule.asked, rule.approved, rule.rejected],
+        rule.agreement === null ? "-" : `${Math.floor(rule.agreement * 100)}%`,
+        ...[rule.edited, rule.timedOut, time(rule.medianMs), rule.byStanding, rule.denied, rule.inShadow],
+      ]),
+    ),
+    section(
+      "Time to decision",
+      [],
+      waiting.count === 0
+        ? []
+        : [
+            [
+              `${counted(waiting.count, "decision")}: half within ${time(waiting.medianMs)}, nine in ten within ${time(waiting.p90Ms)}.`,
+            ],
+          ],
+      "Nobody decided anything.",
+    ),
+    section(
+      "Never used",
+      [],
+      [
+        ...unused.permissions.map(({ role, permission }) => [`role ${role}`, `permission ${permission}`]),
+        ...unused.tools.map(({ agent, tools }) => [`agent ${agent}`, listOf(tools)]),
+      ],
+      "Every permission and every open tool was used.",
+    ),
+    `Approved by timeout\n  ${counted(report.timeoutApprovals, "request")}.`,
+    section(
+      `Awaiting review: ${counted(review.unknownOutcomes, "unknown outcome")}, ${counted(review.timeoutApprovals, "timeout approval")}`,
+      ["CALL", "TOOL", "WHY", "SINCE", "CALLER"],
+      review.items.map(({ callId, tool, reason, at, principal }) => [
+        callId,
+        tool,
+        reason.replaceAll("_", " "),
+        at,
+        whoseCall(principal),
+      ]),
+    ),
+    ...(report.erased > 0
+      ? [visible(`Note: ${counted(report.erased, "payload")} erased, whose arguments are not counted.`)]
+      : []),
+  ].join("\n\n");
+}
+
+export function registerReport(audit: Command): void {
+  withPeriod(audit.command("report"))
+    .description("what to tune: refusals, rules, waiting times, unused permissions; the last 90 days by default")
+    .option("--tenant <name...>", "only these tenants")
+    .action((options: { since?: Date; until?: Date; tenant?: string[] }, command: Command) =>
+      withGateway(command, { purpose: "decisions", passive: true }, async (gateway) => {
+        const report = await withProgress("Reading", (onProgress) =>
+          buildReport(gateway, { ...options, tenants: options.tenant, onProgress }),
+        );
+        print(command, report, () => reportText(report));
+      }),
+    );
+}

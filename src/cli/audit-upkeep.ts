@@ -1,0 +1,125 @@
+import { createInterface } from "node:readline";
+import type { Command } from "commander";
+import { recover } from "../gateway/recovery.js";
+import type { Erasure, ErasureRequest } from "../gateway/types.js";
+import { formatDuration, SECOND } from "../model/duration.js";
+import { SallyportError } from "../model/errors.js";
+import { visible } from "../model/text.js";
+import { describeStore } from "../store/open.js";
+import { counted, timeOption, withLog, withProgress } from "./audit-options.js";
+import { print } from "./context.js";
+import { operator } from "./operator.js";
+import { table } from "./terminal.js";
+
+interface Confirmed {
+  yes?: boolean;
+  as?: string;
+  note?: string;
+}
+
+/** Throws unless the person at the terminal agrees. */
+async function confirm(what: string): Promise<void> {
+  if (!process.stdin.isTTY)
+    throw new SallyportError("INVALID_REQUEST", `${what}\nNothing was changed. Add --yes to go ahead.`);
+  const lines = createInterface({ input: process.stdin, output: process.stderr });
+  process.stderr.write(`${what}\n`);
+  const answer = await new Promise<string>((resolve) => {
+    lines.on("close", () => resolve("")).question("It cannot be undone. Go ahead? [y/N] ", resolve);
+  });
+  lines.close();
+  if (!/^y(es)?$/i.test(answer.trim())) throw new SallyportError("INVALID_REQUEST", "Nothing was changed.");
+}
+
+function erasureText({ payloads, rows, cancelled, running, warnings }: Erasure, isDone: boolean): string {
+  const amount = `${counted(payloads, "payload")} in the log and ${counted(rows, "row")} of the working tables`;
+  const calls = cancelled > 0 ? `, and ${isDone ? "cancelled" : "cancel"} ${counted(cancelled, "waiting call")}` : "";
+  return [
+    payloads + rows === 0
+      ? "There is nothing to erase."
+      : `${isDone ? "Erased" : "This would erase"} ${amount}${calls}.`,
+    ...(running > 0 ? [`Left alone: ${counted(running, "running call")}. Erase again when that has ended.`] : []),
+    ...warnings.map((warning) => `Note: ${visible(warning)}`),
+  ].join("\n");
+}
+
+function withConfirmation(command: Command): Command {
+  return command
+    .option("--note <text>", "kept on record, such as a ticket's number")
+    .option("--as <name>", "act as one of the policy's people")
+    .option("-y, --yes", "do not ask first");
+}
+
+export function registerUpkeep(audit: Command): void {
+  audit
+    .command("anchor")
+    .description("send the log to the policy's anchors now; exits 1 if one cannot take it")
+    .option("--status", "only say how far each is behind")
+    .action((options: { status?: boolean }, command: Command) =>
+      withLog(command, async ({ anchors }) => {
+        const statuses = await (options.status ? anchors.status() : anchors.sendNow());
+        if (statuses.length === 0) throw new SallyportError("NOT_FOUND", 'The policy has no "audit.anchors".');
+        const rows = statuses.map(({ name, anchoredSize, lagEntries, lagSeconds, anchoredAt, error }) => [
+          name,
+          String(anchoredSize),
+          lagEntries === 0
+            ? "none"
+            : `${counted(lagEntries, "entry", "entries")}, ${formatDuration(lagSeconds * SECOND)}`,
+          anchoredAt ?? "never",
+          error ?? "",
+        ]);
+        print(command, statuses, () => table([["ANCHOR", "ENTRIES", "LAG", "LAST SENT", "ERROR"], ...rows]));
+        if (statuses.some(({ error }) => error !== undefined)) process.exitCode = 1;
+      }),
+    );
+
+  const erase = audit
+    .command("erase")
+    .description("remove payloads from the log and the working tables, by user, trace or age")
+    .option("--user <name>")
+    .option("--tenant <name>", "with --user: only that tenant's user of the name")
+    .option("--trace <id>")
+    .option("--before <time>", "everything before this time (2026-01-31) or older than this age (90d)", timeOption)
+    .option("--dry-run", "only count what would go")
+    .option("--vacuum", "then rewrite the database's files; calls are refused meanwhile");
+  withConfirmation(erase).action((options: ErasureRequest & Confirmed & { trace?: string }, command: Command) =>
+    withLog(command, async (gateway) => {
+      const request = { ...options, traceId: options.trace, by: operator(gateway, options.as) };
+      if (!options.yes && !options.dryRun) {
+        const planned = await gateway.audit.erase({ ...request, dryRun: true });
+        if (planned.payloads + planned.rows > 0) await confirm(erasureText(planned, false));
+      }
+      const erasure = await gateway.audit.erase(request);
+      print(command, erasure, () => erasureText(erasure, !options.dryRun));
+      if (erasure.running > 0 && !options.dryRun) process.exitCode = 1;
+    }),
+  );
+
+  const recovery = audit
+    .command("recover")
+    .description("after tampering or a restored backup: move the log to a file, close open calls, start a new log")
+    .argument("<file>", "a new file that will keep the old log as evidence");
+  withConfirmation(recovery).action((file: string, options: Confirmed, command: Command) =>
+    withLog(command, async (gateway) => {
+      const by = operator(gateway, options.as);
+      const store = describeStore(gateway.policy.store);
+      if (!options.yes) {
+        await confirm(
+          visible(
+            `This would move the log out of ${store} into ${file}, close every open call as unknown, and start a new log.`,
+          ),
+        );
+      }
+      const recovered = await withProgress("Keeping the old log", (onProgress) =>
+        recover(gateway, { file, by, note: options.note, onProgress }),
+      );
+      const anchors = await gateway.anchors.sendNow();
+      const lines = [
+        `The old log (${counted(recovered.entries, "entry", "entries")}) is now only in ${file}. Keep it safe: its SHA-256 is on record.`,
+        `${counted(recovered.closed, "open call")} closed as unknown; "sallyport admin reviews" lists them.`,
+        "Restart every gateway, and give the new log's key to whoever verifies it:",
+        recovered.key,
+      ];
+      print(command, { ...recovered, file, anchors }, () => lines.map(visible).join("\n"));
+    }),
+  );
+}

@@ -1,0 +1,179 @@
+import type { Requirement } from "../model/brief.js";
+import { formatDuration } from "../model/duration.js";
+import type { AuditRecord, EventType } from "../model/event.js";
+import { isJsonObject, type Json, type JsonObject } from "../model/json.js";
+import { listOf, shorten, visible } from "../model/text.js";
+import { whoDecides } from "../state/outcomes.js";
+import { whoseCall } from "./brief-text.js";
+
+/** A trace as a story. Whatever an agent or a tool wrote is quoted as JSON on one line, so it cannot pass for ours. */
+
+const LONGEST_VALUE = 600;
+
+const TITLES: Partial<Record<EventType, string>> = {
+  "call.refused": "refused",
+  "call.joined": "repeated, and joined",
+  "call.started": "started",
+  "call.cancelled": "cancelled",
+  "call.abandoned": "abandoned",
+  "call.reviewed": "reviewed",
+  "approval.requested": "held for approval",
+  "approval.voted": "vote to approve",
+  "approval.edited": "arguments edited",
+  "approval.granted": "approved",
+  "approval.rejected": "rejected",
+  "approval.expired": "nobody decided in time",
+};
+
+/** The payload's fields in the order in which they are told, each with its label. Any other follows under its own name. */
+const LABELS: Record<string, string> = {
+  task: "task",
+  prompt: "prompt",
+  reasoning: "reasoning",
+  arguments: "arguments",
+  checkedArguments: "as checked",
+  facts: "facts",
+  owners: "owners",
+  labels: "session labels",
+  impact: "impact",
+  note: "note",
+  message: "told",
+  cause: "cause",
+  result: "result",
+  largeResult: "result, cut",
+  expiresAt: "waits until",
+  collectBy: "collect by",
+  idempotencyKey: "key",
+  grantId: "under grant",
+  standingId: "standing",
+};
+
+/** Told in other words, or of use only to a program. */
+const UNTOLD = new Set(
+  `user sessionId guards counts shadow requirements issues digest voter hostsWord deadline recheck final approvedBy
+   onTimeout claimedTool claimedPrincipal`.split(/\s+/),
+);
+
+const STAGES = ["access", "schema", "guards", "rules"];
+const FAILED_STAGE: Partial<Record<string, string>> = {
+  PERMISSION_DENIED: "access",
+  TOOL_NOT_FOUND: "access",
+  INVALID_PARAMETERS: "schema",
+  GUARD_VIOLATION: "guards",
+  TENANT_VIOLATION: "guards",
+  RULE_DENIED: "rules",
+};
+
+function titleOf({ type, status, code, approver, durationMs, payload }: AuditRecord): string {
+  const ending = status === "SUCCESS" ? "succeeded" : code === "OUTCOME_UNKNOWN" ? "outcome unknown" : "failed";
+  const title = type === "call.finished" ? ending : (TITLES[type] ?? type.replace(".", " "));
+  return [
+    status === "AUTHORIZED" && type === "call.started" ? "handed to its caller to run" : title,
+    approver !== undefined && (type === "call.started" ? `under a standing approval by ${approver}` : `by ${approver}`),
+    payload?.hostsWord && "(the host's word)",
+    Array.isArray(payload?.approvedBy) &&
+      payload.approvedBy.length > 0 &&
+      `with the approval of ${listOf(payload.approvedBy.map(String))}`,
+    durationMs !== undefined && `after ${formatDuration(durationMs)}`,
+    code && `[${code}]`,
+  ]
+    .filter(Boolean)
+    .join(" ");
+}
+
+function checksOf({ type, code, rules = [], payload = {} }: AuditRecord): string | undefined {
+  const isJudged = ["call.started", "approval.requested", "approval.edited"].includes(type);
+  // A tenant that the agent may not act for is refused before any guard runs.
+  const failed = code === "TENANT_VIOLATION" && !payload.guards ? "access" : FAILED_STAGE[code ?? ""];
+  if (!isJudged && !(type === "call.refused" && failed)) return undefined;
+  const guards = Array.isArray(payload.guards) ? `guards (${payload.guards.join("; ")})` : undefined;
+  const stages = STAGES.slice(0, failed ? STAGES.indexOf(failed) + 1 : undefined).flatMap((stage) => {
+    const name = stage === "guards" ? guards : stage;
+    if (name === undefined) return [];
+    if (stage === "rules" && rules.length > 0) return `${failed ? "denied" : "approval needed"} by ${listOf(rules)}`;
+    return `${name} ${stage === failed ? "FAILED" : "ok"}`;
+  });
+  return `${payload.recheck ? "again: " : ""}${stages.join(", ")}`;
+}
+
+function detailsOf(record: AuditRecord, told: Map<string, string>, length: number): [label: string, text: string][] {
+  const { payload } = record;
+  if (!payload) return [["details", record.type === "call.joined" ? "(erased)" : "(erased, or left out)"]];
+  const list = (name: string): JsonObject[] => [payload[name] ?? []].flat().filter(isJsonObject);
+  const quoted = (name: string): [string, string][] => {
+    const text = JSON.stringify(payload[name] as Json);
+    // The arguments are recorded again at each step, and are told again only when they differ.
+    if (text === undefined || (name !== "note" && name !== "message" && told.get(name) === text)) return [];
+    told.set(name, text);
+    return [[LABELS[name] ?? name, shorten(text, length)]];
+  };
+  const names = Object.keys(LABELS);
+  const [before, after] = [names.slice(0, names.indexOf("impact")), names.slice(names.indexOf("impact"))];
+  const checks = checksOf(record);
+  return [
+    ...before.flatMap(quoted),
+    ...(checks ? [["checks", checks] as [string, string]] : []),
+    ...list("counts").map(({ rule, before, amount }): [string, string] => [
+      "limit",
+      `${rule} had counted ${before}; this adds ${amount}`,
+    ]),
+    ...list("shadow").map(({ rule, effect }): [string, string] => [
+      "shadow",
+      `${rule} would ${effect === "error" ? "fail" : effect}`,
+    ]),
+    ...(list("requirements") as unknown as Requirement[]).map((need): [string, string] => [
+      "needs",
+      `${whoDecides(need)}: ${need.reason} (${need.rule})`,
+    ]),
+    ...after.flatMap(quoted),
+    ...Object.keys(payload)
+      .filter((name) => !Object.hasOwn(LABELS, name) && !UNTOLD.has(name))
+      .flatMap(quoted),
+  ];
+}
+
+export function toolOf({ tool, payload }: AuditRecord): string | undefined {
+  return tool ?? (payload?.claimedTool === undefined ? undefined : shorten(JSON.stringify(payload.claimedTool), 80));
+}
+
+export function callerOf({ agent, tenant, payload }: AuditRecord): string {
+  const claimed =
+    payload?.claimedPrincipal && `unknown agent ${shorten(JSON.stringify(payload.claimedPrincipal), 200)}`;
+  return agent === undefined
+    ? String(claimed ?? "")
+    : whoseCall({ agent, tenant, user: payload?.user as string | undefined });
+}
+
+function callText(records: readonly AuditRecord[], length: number): string[] {
+  const [first, last] = [records[0], records.at(-1)] as [AuditRecord, AuditRecord];
+  const { callId, roles, payload } = first;
+  const told = new Map<string, string>();
+  const caller = [
+    callerOf(first),
+    roles?.length && `roles ${roles.join(" ")}`,
+    payload?.sessionId && `session ${payload.sessionId}`,
+  ];
+  const took = formatDuration(Date.parse(last.time) - Date.parse(first.time));
+  return [
+    ...(callId === undefined
+      ? []
+      : [`${toolOf(first) ?? "(no tool)"}  call ${callId}${records.length > 1 ? `, ${took} in all` : ""}`]),
+    ...(caller.some(Boolean) ? [`  by ${caller.filter(Boolean).join(", ")}`] : []),
+    ...records.flatMap((record) => [
+      `  ${record.time.replace("T", " ")}  #${record.seq}  ${titleOf(record)}`,
+      ...detailsOf(record, told, length).map(([label, text]) => `      ${label.padEnd(11)} ${text}`),
+    ]),
+  ];
+}
+
+/** Each call's entries together, in the order in which the calls began. */
+export function timelineText(records: readonly AuditRecord[], { full = false } = {}): string {
+  const calls = new Map<string | number, AuditRecord[]>();
+  for (const record of records) {
+    const key = record.callId ?? record.seq;
+    if (!calls.get(key)?.push(record)) calls.set(key, [record]);
+  }
+  const length = full ? Number.POSITIVE_INFINITY : LONGEST_VALUE;
+  const blocks = [...calls.values()].map((entries) => callText(entries, length).map(visible).join("\n"));
+  return [visible(`trace ${records[0]?.traceId}`), ...blocks].join("\n\n");
+}

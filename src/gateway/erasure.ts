@@ -1,0 +1,98 @@
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
+import { scan } from "../audit/scan.js";
+import { timeOf } from "../audit/search.js";
+import { isoTime } from "../model/duration.js";
+import { identifierProblem } from "../model/faithful.js";
+import { maskSecretsInText } from "../privacy/secrets.js";
+import { type Fate, HOLDERS, type Holder, type Selector, selectedRows } from "../state/erasure.js";
+import type { Core } from "./core.js";
+import { invalid, noteOf } from "./people.js";
+import { keeperOf } from "./rotation.js";
+import type { Erasure, ErasureRequest } from "./types.js";
+
+const PAYLOADS_A_RECORD = 500;
+/** Between batches, so that other processes get the lock. */
+const PAUSE_MS = 10;
+
+/** These are about the log and the policy rather than anyone's call, and later calls cannot be explained without them. */
+const NEVER_ERASED = new Set(["log.created", "log.recovered", "key.rotated", "payloads.erased", "policy.loaded"]);
+
+function selectorOf({ user, tenant, traceId, before }: ErasureRequest, now: number): Selector {
+  if ([user, traceId, before].filter((given) => given !== undefined).length !== 1) {
+    throw invalid("Erase by exactly one of a user, a trace and an age.");
+  }
+  if (tenant !== undefined && user === undefined) throw invalid("A tenant only narrows an erasure by user.");
+  for (const [name, value] of Object.entries({ user, tenant, traceId })) {
+    const problem = value === undefined ? undefined : identifierProblem(value);
+    if (problem) throw invalid(`The ${name} ${problem}.`);
+  }
+  const time = timeOf(before);
+  if (time !== undefined && time > now) throw invalid(`${isoTime(time)} is in the future.`);
+  return { user, tenant, traceId, before: time };
+}
+
+/** Each row is read again under the lock: its call may have started since it was listed. */
+function eraseRows(core: Core, holder: Holder<unknown>, keys: string[], selector: Selector): Promise<Fate[]> {
+  return core.write(
+    async (turn) => {
+      const fates: Fate[] = [];
+      for (const key of keys) {
+        const row = await turn.step.get(holder.table, key);
+        const fate = row === undefined ? undefined : holder.fateOf(row, selector, turn.step.now);
+        if (fate) fates.push(fate);
+        if (fate && fate !== "running") await holder.erase(turn, key, row, selector);
+      }
+      return fates;
+    },
+    { reads: keys.map((key) => ({ table: holder.table.name, key })) },
+  );
+}
+
+/** Works in small batches, each whole in itself, so calls go on meanwhile and one cut short can simply be run again. */
+export async function erase(core: Core, request: ErasureRequest): Promise<Erasure> {
+  const { store } = core.log;
+  const selector = selectorOf(request ?? {}, await store.now());
+  const approver = keeperOf(core.policy, request.by);
+  const note = noteOf(request.note);
+  const erasure: Erasure = { payloads: 0, rows: 0, cancelled: 0, running: 0, warnings: [] };
+  const running = new Set<string | null>();
+
+  for (const holder of HOLDERS) {
+    for await (const found of selectedRows(await core.log.read(), holder, selector)) {
+      const keys = found.map(({ key }) => key);
+      const isOnlyCounted = request.dryRun || found.length === 0;
+      for (const { key, fate } of found) if (fate === "running") running.add(key);
+      for (const fate of isOnlyCounted
+        ? found.map(({ fate }) => fate)
+        : await eraseRows(core, holder, keys, selector)) {
+        if (fate !== "running") erasure.rows++;
+        if (fate !== "erased") erasure[fate]++;
+      }
+      await nextTurn();
+    }
+  }
+
+  const { user, tenant, traceId, before } = selector;
+  // The record must not keep the very name that was to be forgotten.
+  const payload = {
+    selected: user !== undefined ? "user" : traceId !== undefined ? "trace" : "age",
+    before: before === undefined ? undefined : isoTime(before),
+    note: note && maskSecretsInText(note),
+  };
+  async function erasePayloads(seqs: number[]): Promise<void> {
+    erasure.payloads += seqs.length;
+    if (request.dryRun || seqs.length === 0) return;
+    await core.write(async ({ step }) => step.erase(seqs, { traceId, tenant, approver, payload }));
+    await sleep(PAUSE_MS);
+  }
+  const seqs: number[] = [];
+  for await (const rows of scan(store, { user, tenant, traceId, until: before, hasPayload: true })) {
+    for (const { seq, type, callId } of rows) if (!NEVER_ERASED.has(type) && !running.has(callId)) seqs.push(seq);
+    if (seqs.length >= PAYLOADS_A_RECORD) await erasePayloads(seqs.splice(0, PAYLOADS_A_RECORD));
+  }
+  await erasePayloads(seqs);
+
+  const left = request.dryRun ? undefined : await store.purge({ vacuum: request.vacuum === true });
+  if (left) erasure.warnings.push(left);
+  return erasure;
+}

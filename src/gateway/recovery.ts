@@ -1,0 +1,182 @@
+import { createHash } from "node:crypto";
+import { open, rm } from "node:fs/promises";
+import { CHECKPOINTS, parseCheckpointKey } from "../audit/anchors/vault.js";
+import { BUNDLE_HEADER, bundleEnd } from "../audit/bundle.js";
+import { isSignedBy } from "../audit/checkpoint.js";
+import { syncFolderOf } from "../audit/durable-file.js";
+import { newOrigin } from "../audit/key-source.js";
+import type { Signer } from "../audit/keys.js";
+import { type Progress, scan } from "../audit/scan.js";
+import { logIdOf } from "../audit/walk.js";
+import { withdraw } from "../channels/outbox.js";
+import { messageOf, SallyportError } from "../model/errors.js";
+import { CALLS, type Call, isOpen } from "../state/calls.js";
+import { finish } from "../state/lifecycle.js";
+import { SESSIONS, type Session, takeBack } from "../state/sessions.js";
+import type { Turn } from "../state/turn.js";
+import type { LockedStore, StoreReader } from "../store/store.js";
+import type { Table } from "../store/tables.js";
+import { invalid, noteOf } from "./people.js";
+import { recordPolicy } from "./reload.js";
+import { dropOldKeys, keeperOf, makesItsOwnKeys } from "./rotation.js";
+import type { Actor, DoorGateway } from "./types.js";
+
+/** After tampering or a restored backup: the old log goes to a file, and a new one starts in the same store. */
+
+const PAGE = 200;
+
+export interface Recovery {
+  /** The SHA-256 of the file that keeps the old log. */
+  evidence: string;
+  entries: number;
+  /** Calls that were open, and now await review. */
+  closed: number;
+  key: string;
+}
+
+/** Every row as it stands, with its index columns and hashes: what was tampered with is itself evidence. */
+async function keepEvidence(
+  store: StoreReader,
+  checkpoint: string | null,
+  file: string,
+  onProgress: Progress | undefined,
+): Promise<Pick<Recovery, "evidence" | "entries">> {
+  const handle = await open(file, "wx", 0o600).catch((error) => {
+    throw invalid(error.code === "EEXIST" ? `${file} exists already.` : `Cannot write ${file}: ${messageOf(error)}.`);
+  });
+  const digest = createHash("sha256");
+  const write = (text: string): Promise<void> => {
+    digest.update(text);
+    return handle.appendFile(text);
+  };
+  let entries = 0;
+  try {
+    await write(BUNDLE_HEADER);
+    for await (const rows of scan(store, { onProgress })) {
+      const lines = rows.map(({ entry, payload, hashes, ...columns }) => {
+        const row = {
+          ...columns,
+          hashes: Buffer.from(hashes instanceof Uint8Array ? hashes : String(hashes)).toString("base64"),
+        };
+        return `${JSON.stringify({ entry, payload, row })}\n`;
+      });
+      await write(lines.join(""));
+      entries += rows.length;
+    }
+    await write(bundleEnd(checkpoint));
+    await handle.sync();
+  } finally {
+    await handle.close();
+  }
+  syncFolderOf(file);
+  return { evidence: digest.digest("hex"), entries };
+}
+
+/** The ids of the old log and of all before it. The anchors are asked too, since the store may have lost them. */
+async function earlierLogs({ core, anchors }: DoorGateway): Promise<string[]> {
+  const [first, second] = await core.log.store.entries({ fromSeq: 0, limit: 2 });
+  const ids = new Set(first && [logIdOf(first.entry)]);
+  if (second?.type === "log.recovered")
+    for (const [id] of second.entry.matchAll(/(?<=")[0-9a-f]{16}(?=")/g)) ids.add(id);
+  for (const vault of await anchors.vaults()) {
+    try {
+      for await (const { key } of vault.list(CHECKPOINTS)) ids.add(parseCheckpointKey(key)?.logId ?? "");
+    } catch (error) {
+      throw invalid(
+        `The anchor ${vault.name} cannot be read: ${messageOf(error)}. Mend it, or take it out of the policy.`,
+      );
+    }
+  }
+  return [...ids].filter(Boolean).sort();
+}
+
+/** A row that cannot be made sense of is dropped, rather than standing in the way of recovery. */
+async function eachRow<Row>(
+  old: StoreReader,
+  { step }: Turn,
+  table: Table<Row>,
+  visit: (row: Row, key: string) => unknown,
+): Promise<void> {
+  for (let after: string | undefined; ; ) {
+    const rows = await old.listRows(table.name, { after, limit: PAGE });
+    for (const { key, value } of rows) {
+      try {
+        await visit(JSON.parse(value), key);
+      } catch (error) {
+        if (!(error instanceof SyntaxError || error instanceof TypeError)) throw error;
+        step.delete(table, key);
+      }
+    }
+    if (rows.length < PAGE) return;
+    after = rows.at(-1)?.key;
+  }
+}
+
+async function closeOpenCalls(old: StoreReader, turn: Turn): Promise<number> {
+  let closed = 0;
+  // An allowance may have been used up or revoked in the part of the history that is lost.
+  await eachRow<Session>(old, turn, SESSIONS, (session, key) =>
+    takeBack(turn, key, session, () => true, { reason: "revoked" }),
+  );
+  await eachRow<Call>(old, turn, CALLS, async (call) => {
+    if (!isOpen(call)) return;
+    withdraw(turn.step, [...turn.policy.channels.values()], call.callId);
+    // Even one that was only waiting may have been approved and run since, so it gives back nothing that it reserved.
+    const run = call.run ?? { startedAt: call.requestedAt, byCaller: false, maskResult: false };
+    const message = "the audit log was replaced while it was open";
+    await finish(turn, { ...call, state: "running", run }, { ended: "unknown", message }, { own: { was: call.state } });
+    closed++;
+  });
+  return closed;
+}
+
+export async function recover(
+  gateway: DoorGateway,
+  request: { file: string; by?: Actor; note?: string; onProgress?: Progress },
+): Promise<Recovery> {
+  const { core, policy } = gateway;
+  const { store, keys } = core.log;
+  const approver = keeperOf(policy, request.by);
+  const note = noteOf(request.note);
+  const extent = await store.extent();
+
+  // A key that went on to sign a different history would have contradicted itself.
+  const supplied = makesItsOwnKeys(policy) ? undefined : keys.read().at(-1);
+  const named = [
+    ...(await store.entries({ limit: 1 })),
+    ...(await store.entries({ type: "key.rotated", limit: 10_000 })),
+  ];
+  const isUsed = ({ verifier }: Signer): boolean =>
+    isSignedBy(String(extent.checkpoint), verifier) || named.some(({ entry }) => String(entry).includes(verifier.text));
+  if (!makesItsOwnKeys(policy) && (!supplied || isUsed(supplied))) {
+    throw invalid(
+      'A new log needs a key of its own. Make one with "sallyport audit new-key --origin NAME", and put it in ' +
+        '"audit.key" in place of the old one, wherever a gateway runs.',
+    );
+  }
+  const replaces = await earlierLogs(gateway);
+  const kept = await keepEvidence(store, extent.checkpoint, request.file, request.onProgress);
+
+  let started: { signer: Signer; old: LockedStore } | undefined;
+  let closed = 0;
+  await core.log.replace(
+    async (old) => {
+      if (JSON.stringify(await old.extent()) !== JSON.stringify(extent)) {
+        await rm(request.file);
+        throw new SallyportError("STALE", "The log is still being written to. Stop every gateway, and try again.");
+      }
+      started = { old, signer: supplied ?? keys.add(newOrigin(policy.audit.key.origin)) };
+      return started.signer;
+    },
+    async (step) => {
+      const turn: Turn = { step, policy, logger: core.logger, wakeCourier: () => {} };
+      step.record({ type: "log.recovered", replaces, evidence: kept.evidence, approver, payload: { note } });
+      step.delete({ name: "policy", index: () => ({}) }, "last");
+      await recordPolicy(turn, policy);
+      closed = await closeOpenCalls(started?.old as LockedStore, turn);
+    },
+  );
+  const signer = started?.signer as Signer;
+  if (!supplied) await dropOldKeys(core, signer);
+  return { ...kept, closed, key: signer.verifier.text };
+}

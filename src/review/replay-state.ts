@@ -1,0 +1,60 @@
+import { canonicalJson } from "../audit/entry.js";
+import { sha256Hex } from "../model/ids.js";
+import { isJsonObject, type Json, type JsonObject } from "../model/json.js";
+import type { Keyed, Table, TableWriter } from "../store/tables.js";
+
+const SWEEP_EVERY = 10_000;
+
+/** Working tables in memory, on the recorded calls' own clock. Rows go when they are due, as in a store. */
+export class ReplayTables implements TableWriter {
+  now = 0;
+  readonly #rows = new Map<string, { row: unknown; dueAt: number }>();
+  #writes = 0;
+
+  async get<Row>(table: Table<Row>, key: string): Promise<Row | undefined> {
+    const held = this.#rows.get(`${table.name}/${key}`);
+    return held && held.dueAt > this.now ? (held.row as Row) : undefined;
+  }
+
+  list<Row>(): Promise<Keyed<Row>[]> {
+    throw new Error("A replay reads rows only by their keys.");
+  }
+
+  put<Row>(table: Table<Row>, key: string, row: Row): void {
+    this.#rows.set(`${table.name}/${key}`, { row, dueAt: table.index(row).dueAt ?? Number.POSITIVE_INFINITY });
+    if (++this.#writes % SWEEP_EVERY !== 0) return;
+    for (const [slot, { dueAt }] of this.#rows) if (dueAt <= this.now) this.#rows.delete(slot);
+  }
+
+  delete<Row>(table: Table<Row>, key: string): void {
+    this.#rows.delete(`${table.name}/${key}`);
+  }
+}
+
+/** What a replay needs to know of a policy as it was written. */
+export interface Outline {
+  /** For each tool, a digest of all that decides whether arguments fit its schema. */
+  schemas: Map<string, string>;
+  roles: Map<string, Json[]>;
+}
+
+function objectAt(value: Json | undefined): JsonObject {
+  return isJsonObject(value) ? value : {};
+}
+
+export function outlineOf(document: Json | undefined): Outline {
+  const { tools, agents, upstreams } = objectAt(document);
+  const schemas = Object.entries(objectAt(tools)).map(([name, tool]): [string, string] => {
+    const { parameters, upstream, upstream_name, unknown_arguments } = objectAt(tool);
+    const inherited = objectAt(objectAt(objectAt(upstreams)[String(upstream)]).defaults).unknown_arguments;
+    return [
+      name,
+      sha256Hex(canonicalJson({ parameters, upstream, upstream_name, others: unknown_arguments ?? inherited })),
+    ];
+  });
+  const roles = Object.entries(objectAt(agents)).map(([name, agent]): [string, Json[]] => [
+    name,
+    [objectAt(agent).roles ?? []].flat(),
+  ]);
+  return { schemas: new Map(schemas), roles: new Map(roles) };
+}

@@ -1,0 +1,146 @@
+import type { Progress } from "../audit/scan.js";
+import { matchingRecords, timeOf } from "../audit/search.js";
+import type { Requirement } from "../model/brief.js";
+import { DAY } from "../model/duration.js";
+import type { AuditRecord } from "../model/event.js";
+import type { Json } from "../model/json.js";
+import type { Policy } from "../policy/policy.js";
+import { REPEAT } from "../policy/rules.js";
+import { giveBack, type Share } from "../state/counters.js";
+import { sessionKey } from "../state/sessions.js";
+import type { StoreReader } from "../store/store.js";
+import { asking, Judge, LABELS, type Obstacle, type Verdict } from "./replay-judge.js";
+import { outlineOf } from "./replay-state.js";
+import { Tally } from "./report-counts.js";
+
+export type { Obstacle, Verdict };
+
+const MOST_KINDS = 1000;
+
+export interface ReplayOptions {
+  since?: string | Date;
+  until?: string | Date;
+  /** These narrow what is reported. Every call still counts towards limits. */
+  agent?: string;
+  tenant?: string;
+  tool?: string;
+  /** How many calls to list of those that change, and of those that cannot be judged. */
+  limit: number;
+  onProgress?: Progress;
+}
+
+interface Named {
+  callId?: string;
+  time: string;
+  agent?: string;
+  tool: string;
+}
+
+export interface Replay {
+  calls: number;
+  unchanged: number;
+  changed: number;
+  unjudged: number;
+  /** Every kind of change, the most frequent first. */
+  kinds: { tool: string; before: Verdict; after: Verdict; count: number }[];
+  changes: (Named & { arguments?: Json; before: Verdict; after: Verdict })[];
+  obstacles: Partial<Record<Obstacle, number>>;
+  unjudgedCalls: (Named & { obstacle: Obstacle })[];
+}
+
+/** What the policy of the day said. A standing approval answered an ask, and asking about a repeat was not its doing. */
+function verdictOn({ type, code, rules = [], payload }: AuditRecord): Verdict {
+  if (type === "call.refused") return { decision: "deny", code, rules: [...rules] };
+  if (type === "call.started") return { decision: rules.length > 0 ? "ask" : "allow", rules: rules.toSorted() };
+  return asking(((payload?.requirements ?? []) as unknown as Requirement[]).filter(({ rule }) => rule !== REPEAT));
+}
+
+/** A call that is refused either way has not changed. One that asks has, if other rules or other people are involved. */
+function differs(before: Verdict, after: Verdict): boolean {
+  if (before.decision !== after.decision) return true;
+  const asked = ({ rules, approvers }: Verdict): string => JSON.stringify([rules, before.approvers && approvers]);
+  return before.decision === "ask" && asked(before) !== asked(after);
+}
+
+/** A refused attempt to resume or complete a call is recorded like a call, under a name in brackets. */
+function isAttempt({ type, payload }: AuditRecord): boolean {
+  const isFirst = type === "call.refused" || type === "call.started" || type === "approval.requested";
+  return isFirst && !payload?.recheck && !/^\((resume|complete)\)$/.test(String(payload?.claimedTool));
+}
+
+/** Runs recorded calls against a candidate policy. It reaches no tool, upstream or lookup, and writes nothing. */
+export async function replay(store: StoreReader, candidate: Policy, options: ReplayOptions): Promise<Replay> {
+  const { until, limit, onProgress } = options;
+  const since = timeOf(options.since) ?? Number.NEGATIVE_INFINITY;
+  const judge = new Judge(candidate);
+  for await (const records of matchingRecords(store, { type: "policy.loaded" })) {
+    for (const { policy, payload } of records) judge.outlines.set(policy, outlineOf(payload?.document));
+  }
+
+  const result: Replay = {
+    calls: 0,
+    unchanged: 0,
+    changed: 0,
+    unjudged: 0,
+    kinds: [],
+    changes: [],
+    obstacles: {},
+    unjudgedCalls: [],
+  };
+  const kinds = new Tally<Omit<Replay["kinds"][number], "count">>();
+  /** Calls that were held and have not yet started or ended, with what the candidate has counted for them. */
+  const held = new Map<string | undefined, Share[]>();
+
+  async function hear(record: AuditRecord): Promise<void> {
+    const { callId, time, agent, tenant, payload } = record;
+    const judgement = await judge.judge(record);
+    if (record.type === "approval.requested") {
+      held.set(callId, "verdict" in judgement && judgement.verdict.decision === "ask" ? (judgement.shares ?? []) : []);
+    }
+    const tool = record.tool ?? String(payload?.claimedTool ?? "(unknown)");
+    const isWanted = [
+      [options.agent, agent],
+      [options.tenant, tenant],
+      [options.tool, tool],
+    ].every(([wanted, value]) => wanted === undefined || wanted === value);
+    if (!isWanted || judge.tables.now < since) return;
+    result.calls++;
+    if ("obstacle" in judgement) {
+      const { obstacle } = judgement;
+      result.obstacles[obstacle] = (result.obstacles[obstacle] ?? 0) + 1;
+      if (result.unjudged++ < limit) result.unjudgedCalls.push({ callId, time, agent, tool, obstacle });
+      return;
+    }
+    const [before, after] = [verdictOn(record), judgement.verdict];
+    if (!differs(before, after)) {
+      result.unchanged++;
+      return;
+    }
+    kinds.add({ tool, before, after: { ...after, message: undefined } });
+    if (result.changed++ < limit)
+      result.changes.push({ callId, time, agent, tool, arguments: payload?.arguments, before, after });
+  }
+
+  // From earlier, so that limits and labels stand at the start as they would have, and calls held then are known.
+  const lead = Math.max(DAY, ...candidate.rules.map(({ over }) => over?.windowMs ?? 0));
+  const from = Number.isFinite(since) ? new Date(since - lead) : undefined;
+  for await (const records of matchingRecords(store, { since: from, until }, { onProgress })) {
+    for (const record of records) {
+      const { type, callId, code, agent = "", tenant, payload } = record;
+      judge.tables.now = Date.parse(record.time);
+      const shares = held.get(callId);
+      if (type === "session.ended") {
+        const principal = { agent, tenant, user: payload?.user as string | undefined };
+        judge.tables.delete(LABELS, sessionKey(principal, payload?.sessionId as string | undefined));
+      } else if (!shares) {
+        if (isAttempt(record)) await hear(record);
+      } else if (type === "call.started") {
+        held.delete(callId);
+      } else if (code !== undefined && type !== "call.joined" && (type !== "call.refused" || payload?.final)) {
+        held.delete(callId);
+        await giveBack(judge.tables, shares);
+      }
+    }
+  }
+  return { ...result, kinds: kinds.top(MOST_KINDS) };
+}

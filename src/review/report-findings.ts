@@ -1,0 +1,141 @@
+import type { AuditRecord } from "../model/event.js";
+import type { ErrorCode, Issue } from "../model/outcome.js";
+import { shorten } from "../model/text.js";
+import { toolsOpenTo } from "../policy/access.js";
+import type { Policy } from "../policy/policy.js";
+import { Durations, Tally } from "./report-counts.js";
+import type { CallCounts, Report, RuleFindings } from "./report-types.js";
+
+const TOP = 20;
+const LONGEST_NAME = 100;
+
+type Counted = keyof Omit<RuleFindings, "rule" | "agreement" | "medianMs">;
+type Row<List extends readonly object[]> = Omit<List[number], "count">;
+
+/** Which of the timeline's counts an entry adds to. */
+export function outcomeIn({ type, status, code, payload }: AuditRecord): keyof CallCounts | undefined {
+  if (type === "approval.requested") return payload?.recheck ? undefined : "held";
+  if (type === "call.finished") {
+    return status === "SUCCESS" ? "succeeded" : code === "OUTCOME_UNKNOWN" ? "unknown" : "failed";
+  }
+  const isCall = type.startsWith("call.") || type.startsWith("approval.");
+  return isCall && type !== "call.joined" && code !== undefined ? "refused" : undefined;
+}
+
+/** The arguments that a refusal blames. A guard names its argument at the start of each line of faults. */
+function blamedIn({ code, payload }: AuditRecord): string[] {
+  const issues = (payload?.issues ?? []) as unknown as Issue[];
+  const byGuard = code === "GUARD_VIOLATION" || code === "TENANT_VIOLATION";
+  const paths = byGuard
+    ? [...String(payload?.message).matchAll(/^- ([^\s:]+)/gm)].map(([, path]) => path as string)
+    : issues.map(({ path }) => path || "(all)");
+  return [...new Set(paths.map((path) => shorten(path.replace(/\[\d+\]/g, "[*]"), LONGEST_NAME)))];
+}
+
+/** What a team tunes its policy by, gathered one record at a time. */
+export class Findings {
+  readonly #policy: Policy;
+  readonly #refusals = new Tally<Row<Report["topRefusals"]>>();
+  readonly #denied = new Tally<Row<Report["deniedTools"]>>();
+  readonly #arguments = new Tally<Row<Report["failingArguments"]>>();
+  readonly #rules = new Map<string, { counts: Record<Counted, number>; waits: Durations }>();
+  readonly #waits = new Durations();
+  readonly #used = new Set<string>();
+  #timeoutApprovals = 0;
+
+  constructor(policy: Policy) {
+    this.#policy = policy;
+    for (const { id } of policy.rules) this.#rule(id);
+  }
+
+  add(record: AuditRecord): void {
+    const { type, rules = [], durationMs = 0, payload } = record;
+    const count = (what: Counted): void => {
+      for (const rule of rules) this.#rule(rule).counts[what]++;
+    };
+    const outcome = outcomeIn(record);
+    if (outcome === "refused") this.#noteRefusal(record);
+    if (outcome === "held") count("asked");
+    if (type === "call.refused" && record.code === "RULE_DENIED") count("denied");
+    if (type === "approval.edited") count("edited");
+    if (type === "approval.expired") count("timedOut");
+    if (type === "approval.expired" && payload?.action === "approve") this.#timeoutApprovals++;
+    if (type === "call.started" && record.approver !== undefined) count("byStanding");
+    if (type === "call.started" || type === "approval.requested") this.#noteUse(record);
+    if (type === "approval.granted" || type === "approval.rejected") {
+      count(type === "approval.granted" ? "approved" : "rejected");
+      for (const waits of [this.#waits, ...rules.map((rule) => this.#rule(rule).waits)]) waits.add(durationMs);
+    }
+    if (Array.isArray(payload?.shadow) && !payload.recheck && type !== "approval.edited") {
+      for (const { rule, effect } of payload.shadow as { rule: string; effect: string }[]) {
+        if (effect !== "error") this.#rule(rule).counts.inShadow++;
+      }
+    }
+  }
+
+  /** `isShown` picks the agents whose unused tools are listed. */
+  summary(
+    isShown: (agentsTenant: string | undefined) => boolean,
+  ): Pick<
+    Report,
+    "topRefusals" | "deniedTools" | "failingArguments" | "rules" | "waiting" | "unused" | "timeoutApprovals"
+  > {
+    const policy = this.#policy;
+    const rules = [...this.#rules].map(([rule, { counts, waits }]): RuleFindings => {
+      const decided = counts.approved + counts.rejected;
+      return {
+        rule,
+        ...counts,
+        agreement: decided > 0 ? counts.approved / decided : null,
+        medianMs: waits.percentile(50),
+      };
+    });
+    const permissions = [...policy.roles].flatMap(([role, { permissions: held }]) =>
+      [...held]
+        .filter((permission) => !this.#used.has(`role\n${role}\n${permission}`))
+        .map((permission) => ({ role, permission })),
+    );
+    const tools = [...policy.agents].flatMap(([agent, settings]) => {
+      const open = isShown(settings.tenant) ? toolsOpenTo(policy, settings).map(({ name }) => name) : [];
+      const unused = open.filter((tool) => !this.#used.has(`agent\n${agent}\n${tool}`));
+      return unused.length > 0 ? [{ agent, tools: unused }] : [];
+    });
+    return {
+      topRefusals: this.#refusals.top(TOP),
+      deniedTools: this.#denied.top(TOP),
+      failingArguments: this.#arguments.top(TOP),
+      rules: rules.sort((one, other) => other.asked + other.denied - one.asked - one.denied),
+      waiting: this.#waits.summary(),
+      unused: { permissions, tools },
+      timeoutApprovals: this.#timeoutApprovals,
+    };
+  }
+
+  #rule(id: string): { counts: Record<Counted, number>; waits: Durations } {
+    const known = this.#rules.get(id) ?? {
+      counts: { asked: 0, approved: 0, rejected: 0, timedOut: 0, edited: 0, byStanding: 0, denied: 0, inShadow: 0 },
+      waits: new Durations(),
+    };
+    this.#rules.set(id, known);
+    return known;
+  }
+
+  #noteRefusal(record: AuditRecord): void {
+    const { agent = "(unknown)", payload } = record;
+    const code = record.code as ErrorCode;
+    const tool = record.tool ?? shorten(String(payload?.claimedTool ?? "(unknown)"), LONGEST_NAME);
+    this.#refusals.add({ tool, code });
+    if (code === "PERMISSION_DENIED" || code === "TOOL_NOT_FOUND") this.#denied.add({ agent, tool, code });
+    for (const argument of blamedIn(record)) this.#arguments.add({ tool, argument, code });
+  }
+
+  #noteUse({ agent, roles = [], tool: name = "", payload }: AuditRecord): void {
+    for (const tool of [name, payload?.fallback]) {
+      if (typeof tool !== "string") continue;
+      this.#used.add(`agent\n${agent}\n${tool}`);
+      for (const permission of this.#policy.tools.get(tool)?.requiredPermissions ?? []) {
+        for (const role of roles) this.#used.add(`role\n${role}\n${permission}`);
+      }
+    }
+  }
+}

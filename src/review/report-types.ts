@@ -1,0 +1,58 @@
+import type { ErrorCode } from "../model/outcome.js";
+import type { ReviewItem } from "../state/views.js";
+import type { Waiting } from "./report-counts.js";
+
+/** A held call counts once as `held`, and again for how it ended. */
+export interface CallCounts {
+  succeeded: number;
+  /** It did not run: refused by a check, or rejected, expired, abandoned or cancelled. */
+  refused: number;
+  failed: number;
+  unknown: number;
+  held: number;
+}
+
+export interface RuleFindings {
+  rule: string;
+  asked: number;
+  approved: number;
+  rejected: number;
+  /** Nobody answered in time. */
+  timedOut: number;
+  /** An approver changed the arguments. */
+  edited: number;
+  /** A standing approval answered, and nobody was asked. */
+  byStanding: number;
+  denied: number;
+  /** What a shadow rule would have asked about or denied. */
+  inShadow: number;
+  /** The share of people's decisions that were approvals, from 0 to 1; null when there were none. */
+  agreement: number | null;
+  medianMs: number | null;
+}
+
+/** Plain JSON. Times are ISO 8601, and each list with counts has the most frequent first. */
+export interface Report {
+  since: string;
+  until: string;
+  totals: CallCounts;
+  /** The length of each of the timeline's 24 to 48 buckets. */
+  bucketMs: number;
+  timeline: (CallCounts & { start: string })[];
+  topRefusals: { tool: string; code: ErrorCode; count: number }[];
+  /** Tools that agents tried without permission, or that the policy does not name. */
+  deniedTools: { agent: string; tool: string; code: ErrorCode; count: number }[];
+  failingArguments: { tool: string; argument: string; code: ErrorCode; count: number }[];
+  /** Every rule of the policy in force, and any other that acted in the period. */
+  rules: RuleFindings[];
+  /** From a request to people's decision. */
+  waiting: Waiting;
+  /** What the policy in force gives and nothing used in the period. */
+  unused: { permissions: { role: string; permission: string }[]; tools: { agent: string; tools: string[] }[] };
+  /** Requests that were approved because nobody answered. */
+  timeoutApprovals: number;
+  /** As of now, whatever the period. `items` are the oldest 100. */
+  awaitingReview: { unknownOutcomes: number; timeoutApprovals: number; items: ReviewItem[] };
+  /** Entries whose payload is erased. They count everywhere but in `failingArguments` and `inShadow`. */
+  erased: number;
+}

@@ -1,0 +1,98 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
+import type { Progress } from "../audit/scan.js";
+import { matchingRecords, timeOf } from "../audit/search.js";
+import type { DoorGateway } from "../gateway/types.js";
+import { DAY, HOUR, isoTime, MINUTE } from "../model/duration.js";
+import { SallyportError } from "../model/errors.js";
+import { coversTenant } from "../model/principal.js";
+import { Findings, outcomeIn } from "./report-findings.js";
+import type { CallCounts, Report } from "./report-types.js";
+
+export type { Report };
+
+const QUARTER = 90 * DAY;
+const REVIEWS_SHOWN = 100;
+const BUCKET_COUNTS = Array.from({ length: 25 }, (_, index) => 24 + index);
+
+export interface ReportOptions {
+  /** By default 90 days before `until`, or the start of the log if that is later. */
+  since?: string | Date;
+  until?: string | Date;
+  /** An empty list means calls made for no tenant. */
+  tenants?: readonly string[] | "any";
+  signal?: AbortSignal;
+  onProgress?: Progress;
+}
+
+function noCalls(): CallCounts {
+  return { succeeded: 0, refused: 0, failed: 0, unknown: 0, held: 0 };
+}
+
+/** Buckets of whole days, hours or minutes, where the period all but divides into them. */
+function bucketCount(span: number): number {
+  const minutes = Math.round(span / MINUTE) * MINUTE;
+  const fitting = [DAY, HOUR, MINUTE].flatMap((unit) =>
+    BUCKET_COUNTS.filter((count) => minutes % (count * unit) === 0),
+  );
+  return fitting[0] ?? 48;
+}
+
+async function awaitingReview(
+  gateway: DoorGateway,
+  tenants: readonly string[] | "any",
+): Promise<Report["awaitingReview"]> {
+  const awaiting: Report["awaitingReview"] = { unknownOutcomes: 0, timeoutApprovals: 0, items: [] };
+  for (let after: string | undefined; ; await nextTurn()) {
+    const page = await gateway.reviews.list({ after, limit: 1000 });
+    if (page.length === 0) return awaiting;
+    for (const item of page.filter(({ principal }) => coversTenant({ tenants }, principal.tenant))) {
+      awaiting[item.reason === "unknown_outcome" ? "unknownOutcomes" : "timeoutApprovals"]++;
+      if (awaiting.items.length < REVIEWS_SHOWN) awaiting.items.push(item);
+    }
+    after = page.at(-1)?.id;
+  }
+}
+
+/** One pass over the period's entries, in bounded memory, giving way to calls between pages. */
+export async function buildReport(gateway: DoorGateway, options: ReportOptions = {}): Promise<Report> {
+  const { tenants = "any", signal, onProgress } = options;
+  const { store } = gateway.core.log;
+  const until = timeOf(options.until) ?? (await store.now()) + 1;
+  const [first] = await store.entries({ limit: 1, largestPayload: 0 });
+  const since = timeOf(options.since) ?? Math.min(Math.max(until - QUARTER, first?.time ?? 0), until - 24 * MINUTE);
+  if (since >= until) throw new SallyportError("INVALID_REQUEST", "The period must start before it ends.");
+
+  const count = bucketCount(until - since);
+  const bucketMs = Math.ceil((until - since) / count);
+  const timeline = Array.from({ length: count }, (_, index) => ({
+    start: isoTime(since + index * bucketMs),
+    ...noCalls(),
+  }));
+  const totals = noCalls();
+  const findings = new Findings(gateway.policy);
+  let erased = 0;
+
+  const period = { since: isoTime(since), until: isoTime(until) };
+  for await (const records of matchingRecords(store, { ...period, tenants }, { onProgress })) {
+    signal?.throwIfAborted();
+    for (const record of records) {
+      if (record.payload === undefined) erased++;
+      findings.add(record);
+      const outcome = outcomeIn(record);
+      const bucket = outcome && timeline[Math.floor((Date.parse(record.time) - since) / bucketMs)];
+      if (!outcome || !bucket) continue;
+      bucket[outcome]++;
+      totals[outcome]++;
+    }
+  }
+  const summary = findings.summary((tenant) => tenant === undefined || coversTenant({ tenants }, tenant));
+  return {
+    ...period,
+    totals,
+    bucketMs,
+    timeline,
+    ...summary,
+    awaitingReview: await awaitingReview(gateway, tenants),
+    erased,
+  };
+}

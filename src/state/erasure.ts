@@ -1,0 +1,126 @@
+import { OUTBOX } from "../channels/outbox.js";
+import type { Table, TableReader } from "../store/tables.js";
+import { BREAKERS, resetBreaker } from "./breaker.js";
+import { CALLS, type Call, isOpen, REVIEWS } from "./calls.js";
+import { cancel, save, settle } from "./lifecycle.js";
+import { dropSession, SESSIONS, takeBack } from "./sessions.js";
+import type { Turn } from "./turn.js";
+
+/**
+ * Erasure in the working tables. Those not named here hold only ids, numbers and hashes; among them `REPEATS`, which
+ * stays so that an erased keyed call does not run again.
+ */
+
+export interface Selector {
+  user?: string;
+  tenant?: string;
+  traceId?: string;
+  before?: number;
+}
+
+/** What happens to a row. A call that is running is left alone. */
+export type Fate = "erased" | "cancelled" | "running";
+
+export interface Holder<Row> {
+  table: Table<Row>;
+  fateOf(row: Row, selector: Selector, now: number): Fate | undefined;
+  erase(turn: Turn, key: string, row: Row, selector: Selector): Promise<void> | void;
+}
+
+function selects(
+  selector: Selector,
+  about: { user?: string; tenant?: string; traceId?: string; at?: number },
+): boolean {
+  const { user, tenant, traceId, before } = selector;
+  if (user !== undefined) return about.user === user && (tenant === undefined || about.tenant === tenant);
+  if (traceId !== undefined) return about.traceId === traceId;
+  return before !== undefined && about.at !== undefined && about.at < before;
+}
+
+/** Enough for a caller who is still waiting to hear that the call did not run. */
+function husk(call: Call): Call {
+  const { callId, traceId, tool, state, requestedAt, deadline, outcome } = call;
+  const { user: _user, ...principal } = call.principal;
+  const empty = { session: "", kept: true, holdsSession: false, shares: [], secrets: [], handedOver: true as const };
+  return { callId, traceId, principal, tool, state, requestedAt, deadline, outcome, ...empty };
+}
+
+function holder<Row>(definition: Holder<Row>): Holder<unknown> {
+  return definition as Holder<unknown>;
+}
+
+/** In this order, since ending one thing may write to those after it. */
+export const HOLDERS: readonly Holder<unknown>[] = [
+  holder({
+    table: CALLS,
+    fateOf(call, selector, now) {
+      if (!selects(selector, { ...call.principal, traceId: call.traceId, at: call.requestedAt })) return undefined;
+      if (call.state === "running") return call.deadline > now ? "running" : "erased";
+      return isOpen(call) ? "cancelled" : "erased";
+    },
+    async erase(turn, callId) {
+      const call = await settle(turn, callId);
+      if (call && isOpen(call)) save(turn, husk(await cancel(turn, call, "its data has been erased")));
+      else turn.step.delete(CALLS, callId);
+    },
+  }),
+  holder({
+    table: SESSIONS,
+    fateOf({ principal, activeAt, standing }, selector) {
+      const isSelected =
+        selects(selector, { ...principal, at: activeAt }) ||
+        standing.some(({ traceId }) => traceId === selector.traceId);
+      return isSelected ? "erased" : undefined;
+    },
+    erase(turn, key, session, { traceId }) {
+      if (traceId === undefined) return dropSession(turn, key, session, { reason: "erased" });
+      const ids = session.standing.filter((standing) => standing.traceId === traceId).map(({ id }) => id);
+      takeBack(turn, key, session, ({ id }) => ids.includes(id), { reason: "revoked" });
+    },
+  }),
+  holder({
+    table: BREAKERS,
+    fateOf({ principal, failedAt, suspendedUntil }, selector) {
+      // Age alone must not lift a suspension.
+      const at = suspendedUntil === undefined ? failedAt : undefined;
+      return selects(selector, { ...principal, at }) ? "erased" : undefined;
+    },
+    erase: (turn, key, breaker) => resetBreaker(turn, key, breaker, {}),
+  }),
+  holder({
+    table: REVIEWS,
+    fateOf: ({ principal, traceId, at }, selector) =>
+      principal.user !== undefined && selects(selector, { ...principal, traceId, at: Date.parse(at) })
+        ? "erased"
+        : undefined,
+    // Somebody must still find out whether the payment was made.
+    erase({ step }, key, item) {
+      const { user: _user, ...principal } = item.principal;
+      step.put(REVIEWS, key, { ...item, principal });
+    },
+  }),
+  holder({
+    table: OUTBOX,
+    fateOf: ({ notice, queuedAt }, selector) => (selects(selector, { ...notice, at: queuedAt }) ? "erased" : undefined),
+    erase: ({ step }, key) => step.delete(OUTBOX, key),
+  }),
+];
+
+const PAGE = 50;
+
+/** The keys of the rows that erasure would reach, a page at a time. */
+export async function* selectedRows(
+  tables: TableReader,
+  { table, fateOf }: Holder<unknown>,
+  selector: Selector,
+): AsyncGenerator<{ key: string; fate: Fate }[]> {
+  for (let after: string | undefined; ; ) {
+    const rows = await tables.list(table, { after, limit: PAGE });
+    yield rows.flatMap(({ key, row }) => {
+      const fate = fateOf(row, selector, tables.now);
+      return fate ? [{ key, fate }] : [];
+    });
+    if (rows.length < PAGE) return;
+    after = rows.at(-1)?.key;
+  }
+}
