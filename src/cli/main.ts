@@ -11,6 +11,8 @@ const COMMANDS = [
   "pin",
   "mcp",
   "serve",
+  "sign-in",
+  "token",
   "hook",
   "call",
   "approvals",

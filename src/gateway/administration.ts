@@ -87,7 +87,7 @@ export function reviews(core: Core): Gateway["reviews"] {
         const call = await settle(turn, String(callId));
         const item = await turn.step.get(REVIEWS, String(callId));
         if (!item) throw new SallyportError("NOT_FOUND", "No such call is awaiting review.");
-        const approver = adminFor(turn.policy, review.by, item.principal);
+        const approver = adminFor(turn.policy, review.by, item.principal, ["admin"]);
         if (outcome !== undefined && item.reason !== "unknown_outcome")
           throw invalid("That call's outcome is already known.");
         if (outcome && call?.state === "unknown") {

@@ -16,6 +16,7 @@ import { type Attempt, admit } from "./admit.js";
 import { aim, type Checked, check, missingRunner, rowsOf, type Weighed, weigh } from "./checks.js";
 import { collect, unrecorded } from "./collect.js";
 import type { Core } from "./core.js";
+import { observe } from "./observe.js";
 import { groundsOf, refuse, refuseStranger, subjectOf } from "./records.js";
 import { askAgain, findEarlier, pastCallOf, type RepeatId, repeatIdOf } from "./repeats.js";
 import { run, type Started, start } from "./run.js";
@@ -36,8 +37,12 @@ const TRIPS_BREAKER: ReadonlySet<ErrorCode> = new Set([
 
 type Next = { outcome: Outcome } | { started: Started } | { open: Call };
 
-export async function call(core: Core, request: CallRequest, attachments: Attachments): Promise<Outcome> {
+export function call(core: Core, request: CallRequest, attachments: Attachments): Promise<Outcome> {
   const attempt = admit(request, attachments);
+  return observe(core, attempt, attempt.tool, () => carryOut(core, attempt));
+}
+
+async function carryOut(core: Core, attempt: Attempt): Promise<Outcome> {
   let next: Next | undefined;
   try {
     if (core.closing) throw new Error("The gateway is closing.");

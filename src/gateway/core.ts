@@ -2,16 +2,24 @@ import { EventEmitter } from "node:events";
 import type { AuditLog, WriteOptions } from "../audit/log.js";
 import { Catalog } from "../catalog/catalog.js";
 import type { Logger } from "../model/logger.js";
+import type { ErrorCode, Status } from "../model/outcome.js";
 import type { Policy } from "../policy/policy.js";
 import type { Turn } from "../state/turn.js";
+
+export interface Answered {
+  tool: string;
+  status: Status;
+  code?: ErrorCode;
+  durationMs: number;
+}
 
 /** The parts that every operation of a gateway shares. */
 export class Core {
   readonly log: AuditLog;
   readonly logger: Logger;
   readonly catalog: Catalog;
-  /** `tools`: some tool list may have changed. `mail`: the outbox has something new. */
-  readonly events = new EventEmitter<{ tools: []; mail: [] }>().setMaxListeners(0);
+  /** `tools`: some tool list may have changed. `mail`: the outbox has something new. `outcome`: a caller is answered. */
+  readonly events = new EventEmitter<{ tools: []; mail: []; outcome: [Answered] }>().setMaxListeners(0);
   /** For each caller that is waiting for a person, the way to wake it. */
   readonly waiters = new Set<() => void>();
   /** For each tool that is running, the way to stop waiting for it. */

@@ -43,12 +43,18 @@ export function personOf(policy: Policy, actor: Actor): Voter {
 }
 
 /** The name to record for an admin's act on this principal. With no actor, it is the host's own. */
-export function adminFor(policy: Policy, actor: Actor | undefined, { tenant }: Principal): string | undefined {
+export function adminFor(
+  policy: Policy,
+  actor: Actor | undefined,
+  { tenant }: Principal,
+  roles: readonly string[] = ["admin", "host"],
+): string | undefined {
   if (actor === undefined) return undefined;
   const person = personOf(policy, actor);
   if (!coversTenant(person, tenant))
     throw new SallyportError("NOT_FOUND", "There is no such thing among your tenants.");
-  if (!person.roles.includes("admin")) throw new SallyportError("NOT_ALLOWED", `${person.id} is not an admin.`);
+  if (!roles.some((role) => person.roles.includes(role)))
+    throw new SallyportError("NOT_ALLOWED", `${person.id} is not an admin.`);
   return person.id;
 }
 

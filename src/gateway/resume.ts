@@ -14,6 +14,7 @@ import type { Turn } from "../state/turn.js";
 import { type Attempt, admit } from "./admit.js";
 import { collect, unrecorded } from "./collect.js";
 import type { Core } from "./core.js";
+import { observe } from "./observe.js";
 import { refuseStranger } from "./records.js";
 import { isOwnCall } from "./repeats.js";
 import type { Attachments, Gateway, ResumeOptions } from "./types.js";
@@ -65,7 +66,9 @@ export async function resume(
   } catch (error) {
     return unrecorded(core, attempt, error);
   }
-  return found.call ? (found.call.outcome ?? collect(core, found.call, attempt)) : found.outcome;
+  if (!found.call) return found.outcome;
+  const { call } = found;
+  return call.outcome ?? observe(core, attempt, call.tool, () => collect(core, call, attempt));
 }
 
 export async function status(core: Core, callId: string, options: { principal: Principal }): Promise<Outcome> {

@@ -47,6 +47,7 @@ export const DETECTORS: readonly Detector[] = [
     hint: /AccountKey=|AccessKey=/,
     pattern: /(?<=(?:Account|SharedAccess)Key=)[A-Za-z0-9+/]{40}[A-Za-z0-9+/]*={0,2}/g,
   },
+  token("a Sallyport token", /spt_/, /[\w-]{43}/),
   token("a GitHub token", /gh[pousr]_|github_pat_/, /\w{36}\w*/),
   token("a GitLab token", /glpat-/, /[\w-]{20}[\w-]*(?:\.\w{2}\.\w{9})?/),
   token("a Slack token", /xox[abeprs]-|xapp-/, /\d[A-Za-z0-9-]{16}[A-Za-z0-9-]*/),

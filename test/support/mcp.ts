@@ -1,4 +1,3 @@
-import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, readFileSync } from "node:fs";
 import { createServer } from "node:http";
@@ -16,6 +15,7 @@ import { expect, onTestFinished } from "vitest";
 import { showcase } from "../mcp/fixtures/showcase.mjs";
 import { cliPath } from "./cli.js";
 import { repository, scratchFolder } from "./environment.js";
+import { serve } from "./service.js";
 
 export const GENERATIONS = ["old", "new"] as const;
 export type Generation = (typeof GENERATIONS)[number];
@@ -116,12 +116,5 @@ export async function serveShowcase(port = 0) {
 
 /** Runs `sallyport serve` in `cwd` until the test ends. Resolves to the address of its MCP endpoint. */
 export async function serveMcp(cwd: string) {
-  const child = spawn(process.execPath, [cliPath, "serve", "--port", "0"], { cwd });
-  const exited = once(child, "exit");
-  onTestFinished(async () => void (child.kill() && (await exited)));
-  let output = "";
-  for (const stream of [child.stdout, child.stderr]) stream.on("data", (chunk) => (output += chunk));
-  const address = /http:\/\/127\.0\.0\.1:\d+/;
-  await eventually(() => output).toMatch(address);
-  return `${address.exec(output)![0]}/mcp`;
+  return `${(await serve(cwd)).url}/mcp`;
 }

@@ -11,14 +11,13 @@ import type { CallContext } from "../../model/call.js";
 import { LONGEST_TIMER } from "../../model/duration.js";
 import { isJsonObject, type JsonObject } from "../../model/json.js";
 import type { Principal } from "../../model/principal.js";
+import { traceHeadersIn } from "../../model/trace-context.js";
 import type { Conversation, Questions } from "../../runners/mcp/conversation.js";
 import { askable, assertAnswerable } from "./questions.js";
 import type { Rounds } from "./rounds.js";
 
 const CONTEXT_KEY = "dev.sallyport/context";
 const LOG_LEVELS = ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];
-const TRACEPARENT = /^00-(?!0{32})([0-9a-f]{32})-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}$/;
-const TRACESTATE = /^[\x20-\x7e]{1,512}$/;
 
 /** One client's connection: a stdio process, an HTTP session, or a single request of the new generation. */
 export interface Link {
@@ -69,10 +68,7 @@ export class Visit {
 
   get traceHeaders(): Attachments["traceHeaders"] {
     const { _meta } = this.#request;
-    const read = (name: string): string => String((_meta?.traceparent ? _meta[name] : this.#headers?.get(name)) ?? "");
-    const [traceparent, tracestate] = [read("traceparent"), read("tracestate")];
-    if (!TRACEPARENT.test(traceparent)) return undefined;
-    return TRACESTATE.test(tracestate) ? { traceparent, tracestate } : { traceparent };
+    return traceHeadersIn((name) => (_meta?.traceparent ? _meta[name] : this.#headers?.get(name)));
   }
 
   get wantsProgress(): boolean {

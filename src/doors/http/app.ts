@@ -1,0 +1,120 @@
+import type { HttpBindings } from "@hono/node-server";
+import { Hono } from "hono";
+import { LIMITS } from "../../model/call.js";
+import { messageOf } from "../../model/errors.js";
+import type { Credential } from "../identity/credential.js";
+import { authenticate, authorise, challengeFor, nameOf } from "./authorise.js";
+import { consoleFile } from "./console-files.js";
+import { readJson, SMALL_BODY_BYTES, validated, weightOf } from "./input.js";
+import type { Load } from "./load.js";
+import { Problem, problemOf } from "./problems.js";
+import type { Http, Route, Service } from "./route.js";
+import { ROUTES } from "./routes/all.js";
+import { checkSite, isOwnOrigin } from "./site.js";
+
+const ALWAYS = Object.entries({ "cache-control": "no-store", "x-content-type-options": "nosniff" });
+
+/** What is known of a request by the time that it is answered, for its line in the log. */
+interface Seen {
+  route: string;
+  caller?: Credential;
+}
+
+/** The way of a request: host and origin, credential, access, load, input, and only then its route. */
+export function createApp(service: Service, load: Load): Hono<{ Bindings: HttpBindings }> {
+  const { gateway, metrics, draining } = service;
+
+  async function follow(route: Route, http: Http, seen: Seen): Promise<Response> {
+    const { incoming, outgoing } = http.env;
+    if (route.access !== "open") {
+      seen.caller = await authenticate(http, service);
+      authorise(gateway.policy, seen.caller, route.access);
+      if (!route.owed) {
+        if (draining.aborted) throw new Problem("DRAINING", "This replica is stopping. Nothing ran; try another.");
+        // A client that left while its token was checked has closed already, and would never give its place back.
+        if (outgoing.closed) throw new Problem("INVALID_REQUEST", "The client has gone.");
+        outgoing.once("close", load.admit(nameOf(seen.caller), weightOf(incoming)));
+      }
+    }
+    const query = route.query && validated(route.query, http.req.query(), "query");
+    const limit = seen.caller ? LIMITS.requestBytes : SMALL_BODY_BYTES;
+    const body = route.body && validated(route.body, (await readJson(incoming, limit)) ?? {}, "body");
+    const id = http.req.param("id") ?? "";
+    const answer = await route.handle({ http, caller: seen.caller, id, query, body, ...service });
+    if (answer instanceof Response) return answer;
+    return answer === undefined ? http.body(null, 204) : http.json(answer as object);
+  }
+
+  async function answer(http: Http, route: string, work: (seen: Seen) => Promise<Response>): Promise<Response> {
+    const { incoming, outgoing } = http.env;
+    const startedAt = performance.now();
+    const seen: Seen = { route };
+    for (const [name, value] of ALWAYS) outgoing.setHeader(name, value);
+    let response: Response;
+    let code: string | undefined;
+    try {
+      checkSite(gateway.policy, incoming);
+      if (!isOwnOrigin(gateway.policy, incoming)) allowOrigin(http);
+      response = await work(seen);
+    } catch (error) {
+      const problem = problemOf(error);
+      if (problem.status === 401) problem.headers["www-authenticate"] = challengeFor(http, gateway.policy);
+      if (problem.status >= 500 && problem !== error)
+        gateway.logger.error({ route, cause: messageOf(error) }, "A request failed");
+      [response, code] = [problem.toResponse(), problem.code];
+    }
+    if (draining.aborted) outgoing.setHeader("connection", "close");
+    const { method = "" } = incoming;
+    const { status } = response;
+    metrics.countRequest(method, route, status);
+    // The route's pattern and not the URL, whose query may hold a search term or a provider's code.
+    const line = {
+      method,
+      route,
+      status,
+      code,
+      caller: seen.caller && nameOf(seen.caller),
+      ms: Math.round(performance.now() - startedAt),
+    };
+    gateway.logger[status === 403 ? "warn" : seen.caller || code ? "info" : "debug"](line, "A request was answered");
+    return response;
+  }
+
+  const app = new Hono<{ Bindings: HttpBindings }>();
+  const patternOf = (path: string): string => path.replace("{id}", ":id");
+  for (const route of ROUTES) {
+    app.on(route.method, patternOf(route.path), (http) =>
+      answer(http, route.path, (seen) => follow(route, http, seen)),
+    );
+  }
+  app.notFound((http) => answer(http, "(other)", () => beyondRoutes(http, service)));
+  return app;
+}
+
+/** For one of `service.origins`. Such a page sends a bearer token; the console's cookie does not count from there. */
+function allowOrigin({ env: { incoming, outgoing } }: Http): void {
+  outgoing.setHeader("access-control-allow-origin", String(incoming.headers.origin));
+  outgoing.setHeader("access-control-expose-headers", "mcp-session-id, www-authenticate, retry-after");
+}
+
+async function beyondRoutes(http: Http, { gateway }: Service): Promise<Response> {
+  const { method, path } = http.req;
+  const steps = path.split("/");
+  const fits = (pattern: string[]): boolean =>
+    pattern.length === steps.length && pattern.every((step, index) => step === steps[index] || step === "{id}");
+  const allow = [...new Set(ROUTES.filter((route) => fits(route.path.split("/"))).map((route) => route.method))].join(
+    ", ",
+  );
+  if (allow && method === "OPTIONS") {
+    const asked = http.req.header("access-control-request-headers") ?? "";
+    return http.body(null, 204, {
+      allow,
+      "access-control-allow-methods": allow,
+      "access-control-allow-headers": asked,
+    });
+  }
+  if (allow) throw new Problem("METHOD_NOT_ALLOWED", `This path takes ${allow}.`, { headers: { allow } });
+  const file = method === "GET" || method === "HEAD" ? await consoleFile(http, gateway.policy) : undefined;
+  if (!file) throw new Problem("NOT_FOUND", "There is nothing at this path. /openapi.json lists the routes.");
+  return file;
+}

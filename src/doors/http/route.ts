@@ -1,0 +1,71 @@
+import type { HttpBindings } from "@hono/node-server";
+import type { Context } from "hono";
+import type { z } from "zod";
+import type { DoorGateway } from "../../gateway/types.js";
+import type { AgentCredential, StaffCredential } from "../identity/credential.js";
+import type { Power } from "../identity/powers.js";
+import type { SignIns } from "../identity/sign-ins.js";
+import type { McpEndpoint } from "../mcp/http.js";
+import type { Metrics } from "./metrics.js";
+
+/** One row of the table from which requests are authorised and validated, and the OpenAPI document is written. */
+
+export type Http = Context<{ Bindings: HttpBindings }>;
+
+/** Nobody in particular, an agent, any member of staff, or one with a power. */
+export type Access = "open" | "agent" | "staff" | Power;
+
+export interface Service {
+  gateway: DoorGateway;
+  signIns: SignIns;
+  mcp: McpEndpoint;
+  metrics: Metrics;
+  /** Fires when the service starts to drain. */
+  draining: AbortSignal;
+}
+
+export interface Call<Who, Query, Body> extends Service {
+  http: Http;
+  caller: Who;
+  /** The `{id}` of the path. */
+  id: string;
+  query: Query;
+  body: Body;
+}
+
+type CallerWith<A extends Access> = A extends "open"
+  ? undefined
+  : A extends "agent"
+    ? AgentCredential
+    : StaffCredential;
+
+export interface Route<A extends Access = Access, Query = unknown, Body = unknown> {
+  method: "GET" | "POST" | "DELETE";
+  path: string;
+  /** OpenAPI's `operationId`. */
+  name: string;
+  summary: string;
+  access: A;
+  query?: z.ZodObject & z.ZodType<Query>;
+  body?: z.ZodType<Body>;
+  /** The schema of a JSON answer, the media types of any other, or the status of one with no body. */
+  answer: z.ZodType | readonly string[] | 204 | 302;
+  /** Accepted however busy the service is: it reports something that has already happened. */
+  owed?: true;
+  /** Returns a `Response`, the value of a JSON answer, or nothing for 204. */
+  handle(call: Call<CallerWith<A>, Query, Body>): unknown;
+}
+
+export function route<A extends Access, Query = undefined, Body = undefined>(row: Route<A, Query, Body>): Route {
+  return row as Route;
+}
+
+export interface Page<Item> {
+  items: Item[];
+  /** Present when there may be more. Pass it back as `after`. */
+  next?: string;
+}
+
+export function pageOf<Item>(items: Item[], limit: number, cursorOf: (item: Item) => string): Page<Item> {
+  return { items, next: items.length === limit ? cursorOf(items.at(-1) as Item) : undefined };
+}

@@ -1,0 +1,170 @@
+import { z } from "zod";
+import type { Brief } from "../../../model/brief.js";
+import type { StaffCredential } from "../../identity/credential.js";
+import { type Choices, choicesOf, mayRead } from "../../identity/powers.js";
+import { Problem } from "../problems.js";
+import { type Call, type Page, pageOf, type Route, route } from "../route.js";
+import { brief, explanation, identifier, listOf, note, paging, principal, ttl } from "../shapes.js";
+
+export type StaffBrief = Brief & { youMay: Choices };
+
+type ByStaff = Pick<Call<StaffCredential, unknown, unknown>, "gateway" | "caller">;
+
+const seen = z
+  .string()
+  .max(128)
+  .optional()
+  .describe("The `digest` of the brief that was read. Required once it has been edited.");
+
+function shown(caller: StaffCredential, found: Brief): StaffBrief {
+  return { ...found, youMay: choicesOf(caller, found) };
+}
+
+async function find({ gateway, caller }: ByStaff, callId: string): Promise<Brief> {
+  const found = await gateway.approvals.get(callId, { for: caller.actor });
+  if (found && mayRead(caller, found)) return found;
+  throw new Problem("NOT_FOUND", "There is no such request that you can see.");
+}
+
+/** Naming no digest means the request as the agent made it, so it cannot approve somebody's edit unread. */
+async function digestMeant(call: ByStaff, callId: string, named: string | undefined): Promise<string> {
+  if (named !== undefined) return named;
+  const found = await call.gateway.approvals.get(callId, { for: call.caller.actor });
+  return found && !found.edited ? found.digest : "";
+}
+
+export const APPROVALS: Route[] = [
+  route({
+    method: "GET",
+    path: "/v1/approvals",
+    name: "listApprovals",
+    summary: "The requests that are waiting, oldest first",
+    access: "approve",
+    query: paging,
+    answer: listOf(brief),
+    async handle({ gateway, caller, query: { after, limit } }): Promise<Page<StaffBrief>> {
+      const items: StaffBrief[] = [];
+      for (let cursor = after; items.length < limit; ) {
+        const briefs = await gateway.approvals.list({ for: caller.actor, after: cursor, limit });
+        items.push(...briefs.filter((found) => mayRead(caller, found)).map((found) => shown(caller, found)));
+        if (briefs.length < limit) break;
+        cursor = briefs.at(-1)?.callId;
+      }
+      return pageOf(items.slice(0, limit), limit, ({ callId }) => callId);
+    },
+  }),
+  route({
+    method: "POST",
+    path: "/v1/approvals/batch",
+    name: "decideMany",
+    summary: "One decision for many requests, with a result for each",
+    access: "approve",
+    body: z.strictObject({
+      decision: z.enum(["approve", "reject"]),
+      calls: z.array(z.union([identifier, z.strictObject({ callId: identifier, seen })])).max(1000),
+      note,
+    }),
+    answer: z.object({
+      results: z.array(
+        z.looseObject({
+          callId: z.string(),
+          ok: z.boolean(),
+          state: z.string().optional(),
+          code: z.string().optional(),
+        }),
+      ),
+    }),
+    async handle(call) {
+      const { decision, note } = call.body;
+      const given = call.body.calls.map((item) =>
+        typeof item === "string" ? { callId: item, seen: undefined } : item,
+      );
+      const calls = await Promise.all(
+        given.map(async ({ callId, seen }) => ({
+          callId,
+          seen: decision === "approve" ? await digestMeant(call, callId, seen) : seen,
+        })),
+      );
+      return { results: await call.gateway.approvals.batch({ by: call.caller.actor, decision, calls, note }) };
+    },
+  }),
+  route({
+    method: "GET",
+    path: "/v1/approvals/{id}",
+    name: "getApproval",
+    summary: "One request, waiting or lately decided",
+    access: "approve",
+    answer: brief,
+    handle: async (call) => shown(call.caller, await find(call, call.id)),
+  }),
+  route({
+    method: "POST",
+    path: "/v1/approvals/{id}/approve",
+    name: "approve",
+    summary: "Approve, with edited arguments if they are given",
+    access: "approve",
+    body: z.strictObject({
+      seen,
+      note,
+      arguments: z.unknown().optional(),
+      allowMore: z.strictObject({ count: z.int().min(1), ttl, when: z.string().max(2000).optional() }).optional(),
+    }),
+    answer: brief,
+    async handle(call) {
+      const { gateway, caller, id, body } = call;
+      const approval = { ...body, seen: await digestMeant(call, id, body.seen), by: caller.actor };
+      return shown(caller, await gateway.approvals.approve(id, approval));
+    },
+  }),
+  route({
+    method: "POST",
+    path: "/v1/approvals/{id}/reject",
+    name: "reject",
+    summary: "Reject. The model receives the note",
+    access: "approve",
+    body: z.strictObject({ seen, note }),
+    answer: brief,
+    handle: async ({ gateway, caller, id, body }) =>
+      shown(caller, await gateway.approvals.reject(id, { ...body, by: caller.actor })),
+  }),
+  route({
+    method: "POST",
+    path: "/v1/approvals/{id}/explain",
+    name: "explainEdit",
+    summary: "What the checks would say to an edit. It changes nothing",
+    access: "approve",
+    body: z.strictObject({ arguments: z.unknown() }),
+    answer: explanation,
+    handle: ({ gateway, caller, id, body }) =>
+      gateway.approvals.explainEdit(id, { by: caller.actor, arguments: body.arguments }),
+  }),
+  route({
+    method: "GET",
+    path: "/v1/standing-approvals",
+    name: "listStandingApprovals",
+    summary: "Standing approvals in force",
+    access: "approve",
+    query: paging,
+    answer: listOf(
+      z.looseObject({
+        id: z.string(),
+        principal,
+        tool: z.string(),
+        callsLeft: z.int(),
+        expiresAt: z.string(),
+        by: z.string(),
+      }),
+    ),
+    handle: async ({ gateway, caller, query }) =>
+      pageOf(await gateway.approvals.standing.list({ ...query, for: caller.actor }), query.limit, ({ id }) => id),
+  }),
+  route({
+    method: "DELETE",
+    path: "/v1/standing-approvals/{id}",
+    name: "revokeStandingApproval",
+    summary: "Take a standing approval back",
+    access: "approve",
+    answer: 204,
+    handle: ({ gateway, caller, id }) => gateway.approvals.standing.revoke(id, { by: caller.actor }),
+  }),
+];

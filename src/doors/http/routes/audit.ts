@@ -1,0 +1,162 @@
+import { z } from "zod";
+import type { AuditFilter } from "../../../audit/search.js";
+import { MINUTE } from "../../../model/duration.js";
+import { identifierProblem } from "../../../model/faithful.js";
+import { coversTenant } from "../../../model/principal.js";
+import { buildReport } from "../../../review/report.js";
+import type { StaffCredential } from "../../identity/credential.js";
+import { Problem } from "../problems.js";
+import { type Http, pageOf, type Route, route } from "../route.js";
+import { anyObject, auditRecord, identifier, listOf, paging } from "../shapes.js";
+
+const text = z.string();
+const name = identifier.optional();
+const period = z.strictObject({
+  since: text.max(64).optional().describe("ISO 8601; inclusive."),
+  until: text.max(64).optional(),
+});
+const filter = period.extend({
+  ...{ agent: name, tenant: name, user: name, sessionId: name, tool: name },
+  ...{ status: name, code: name, type: name, traceId: name, callId: name },
+  value: text.min(1).max(1000).optional().describe("An argument has this value."),
+  argument: name.describe("With `value`: only this argument, as in order_id or items[*].sku."),
+});
+
+const MEDIA = { bundle: "application/x-ndjson", jsonl: "application/x-ndjson", csv: "text/csv" } as const;
+const FILES = { bundle: "sallyport-audit.bundle.jsonl", jsonl: "sallyport-audit.jsonl", csv: "sallyport-audit.csv" };
+
+function filterFor(
+  { person }: StaffCredential,
+  { value, argument: path, ...rest }: z.output<typeof filter>,
+): AuditFilter {
+  if (path !== undefined && value === undefined) throw new Problem("INVALID_REQUEST", "argument needs a value.");
+  return { ...rest, argument: value === undefined ? undefined : { path, value }, tenants: person.tenants };
+}
+
+function download(type: string, file: string): Record<string, string> {
+  return { "content-type": `${type}; charset=utf-8`, "content-disposition": `attachment; filename="${file}"` };
+}
+
+/** Read only as fast as the client takes it. The first piece comes early, so that a refusal is still a problem. */
+async function streamed(http: Http, pieces: AsyncIterable<string>, headers: Record<string, string>): Promise<Response> {
+  const source = pieces[Symbol.asyncIterator]();
+  let first: IteratorResult<string> | undefined = await source.next();
+  http.env.outgoing.setTimeout(MINUTE);
+  const body = new ReadableStream({
+    async pull(controller) {
+      const { done, value } = first ?? (await source.next());
+      first = undefined;
+      if (done) controller.close();
+      else controller.enqueue(Buffer.from(value));
+    },
+    cancel: async () => void (await source.return?.()),
+  });
+  return new Response(body, { headers: { ...headers, "transfer-encoding": "chunked" } });
+}
+
+const unseen = (what: string): Problem => new Problem("NOT_FOUND", `There is no such ${what} among your tenants.`);
+
+export const AUDIT: Route[] = [
+  route({
+    method: "GET",
+    path: "/v1/traces/{id}",
+    name: "getTrace",
+    summary: "Everything recorded under a trace id, or a call id, oldest first",
+    access: "audit",
+    query: paging.extend({
+      after: z.coerce.number().int().optional(),
+      limit: paging.shape.limit.unwrap().default(1000),
+    }),
+    answer: listOf(auditRecord),
+    async handle({ gateway, caller, id, query: { after = -1, limit } }) {
+      const records = identifierProblem(id) ? [] : await gateway.audit.trace(id);
+      const own = records.filter(({ tenant }) => coversTenant(caller.person, tenant));
+      if (own.length === 0) throw unseen("trace");
+      return pageOf(own.filter(({ seq }) => seq > after).slice(0, limit), limit, ({ seq }) => String(seq));
+    },
+  }),
+  route({
+    method: "GET",
+    path: "/v1/audit",
+    name: "searchAudit",
+    summary: "Search the log, newest first",
+    access: "audit",
+    query: filter.extend({ after: z.coerce.number().int().optional(), limit: paging.shape.limit }),
+    answer: listOf(auditRecord),
+    async handle({ gateway, caller, query: { after, limit, ...rest } }) {
+      const records = await gateway.audit.search({ ...filterFor(caller, rest), before: after, limit });
+      return pageOf(records, limit, ({ seq }) => String(seq));
+    },
+  }),
+  route({
+    method: "GET",
+    path: "/v1/checkpoint",
+    name: "getCheckpoint",
+    summary: "The latest signed checkpoint, the key that verifies it, and how far each anchor has got",
+    access: "audit",
+    answer: z.object({ checkpoint: text, key: text, anchors: z.array(anyObject) }),
+    handle: async ({ gateway: { audit } }) => ({
+      checkpoint: await audit.checkpoint(),
+      key: await audit.key(),
+      anchors: await audit.anchors(),
+    }),
+  }),
+  route({
+    method: "POST",
+    path: "/v1/audit/verify",
+    name: "verifyAudit",
+    summary:
+      "Verify the whole log, and against its anchors. This is the gateway's own word; an export can be checked elsewhere",
+    access: "audit",
+    body: z.strictObject({ key: text.max(1000).optional(), checkpoint: text.max(10_000).optional() }),
+    answer: z.looseObject({ ok: z.boolean(), size: z.int(), problems: z.array(anyObject), warnings: z.array(text) }),
+    handle: ({ gateway, http, body }) => gateway.audit.verify({ ...body, signal: http.req.raw.signal }),
+  }),
+  route({
+    method: "GET",
+    path: "/v1/audit/export",
+    name: "exportAudit",
+    summary: "Matching records as JSON Lines or CSV, or the whole log as a bundle that verifies offline",
+    access: "audit",
+    query: filter.extend({ format: z.enum(["bundle", "jsonl", "csv"]).default("jsonl") }),
+    answer: [MEDIA.jsonl, MEDIA.csv],
+    handle({ gateway, http, caller, query: { format, ...rest } }) {
+      if (format === "bundle" && caller.person.tenants !== "any") {
+        throw new Problem("NOT_ALLOWED", "A bundle holds every tenant's records, so it needs tenants: any.");
+      }
+      if (format === "bundle" && Object.keys(rest).length > 0) {
+        throw new Problem("INVALID_REQUEST", "A bundle is the whole log, and takes no filter.");
+      }
+      const pieces = gateway.audit.export({
+        format,
+        filter: format === "bundle" ? undefined : filterFor(caller, rest),
+      });
+      return streamed(http, pieces, download(MEDIA[format], FILES[format]));
+    },
+  }),
+  route({
+    method: "GET",
+    path: "/v1/audit/receipts/{id}",
+    name: "proveCall",
+    summary: "One call's receipt, which reveals no other call",
+    access: "audit",
+    answer: ["text/plain"],
+    async handle({ gateway: { audit }, http, caller, id }) {
+      const [seen] = identifierProblem(id)
+        ? []
+        : await audit.search({ callId: id, tenants: caller.person.tenants, limit: 1 });
+      if (!seen) throw unseen("call");
+      return http.body(await audit.prove(id), 200, download("text/plain", `${encodeURIComponent(id)}.tlog-proof`));
+    },
+  }),
+  route({
+    method: "GET",
+    path: "/v1/audit/report",
+    name: "getReport",
+    summary: "Figures and findings for a period, for tuning the policy",
+    access: "audit",
+    query: period,
+    answer: anyObject,
+    handle: ({ gateway, caller, query }) => buildReport(gateway, { ...query, tenants: caller.person.tenants }),
+  }),
+];

@@ -1,0 +1,170 @@
+import { z } from "zod";
+import { MINUTE } from "../../../model/duration.js";
+import { messageOf } from "../../../model/errors.js";
+import { sha256Hex } from "../../../model/ids.js";
+import type { Person } from "../../../model/principal.js";
+import { holderOf } from "../../identity/bearer.js";
+import { ProviderUnavailable, Unauthenticated } from "../../identity/credential.js";
+import { hasPower, POWERS, type Power } from "../../identity/powers.js";
+import type { SignIn } from "../../identity/sign-ins.js";
+import { csrfTokenOf, readCookie, writeCookie } from "../cookies.js";
+import { Problem } from "../problems.js";
+import { type Call, type Route, route } from "../route.js";
+import { baseUrlFor } from "../site.js";
+
+/** How people sign in to the console. */
+
+export interface Me extends Person {
+  may: Power[];
+  csrfToken?: string;
+  /** The store's time, against which a page counts down. */
+  now: number;
+}
+
+type Visit = Call<unknown, unknown, unknown>;
+
+const AT_THE_PROVIDER_MS = 15 * MINUTE;
+const secret = z.string().trim().min(1).max(4096);
+/** A page of the console. It is only ever appended to the console's own address. */
+const page = z
+  .string()
+  .max(2000)
+  .regex(/^\/(?![/\\])[\x21-\x7e]*$/)
+  .catch("/");
+const departure = z.object({ state: secret, nonce: secret, verifier: secret, next: page });
+
+async function signIn({ gateway: { policy }, signIns, http }: Visit, how: SignIn): Promise<undefined> {
+  writeCookie(http, policy, "sallyport", await signIns.open(how), policy.service.signInMs);
+}
+
+/** A browser is on its way here, so a failure leads back to the sign-in page and not to JSON. */
+async function viaProvider(
+  call: Visit,
+  next: string,
+  step: (oidc: typeof import("../../identity/oidc.js")) => Promise<string>,
+): Promise<Response> {
+  try {
+    return call.http.redirect(await step(await import("../../identity/oidc.js")));
+  } catch (error) {
+    call.gateway.logger.warn({ cause: messageOf(error) }, "A sign-in failed");
+    const failed =
+      error instanceof ProviderUnavailable ? "unreachable" : error instanceof Unauthenticated ? "stranger" : "refused";
+    return call.http.redirect(`${call.gateway.policy.publicUrl}/sign-in?${new URLSearchParams({ failed, next })}`);
+  }
+}
+
+function noProvider(): never {
+  throw new Problem("NOT_FOUND", "The policy has no service.oidc.");
+}
+
+export const SIGN_IN: Route[] = [
+  route({
+    method: "GET",
+    path: "/v1/me",
+    name: "whoAmI",
+    summary: "Who this is, and what they may do",
+    access: "staff",
+    answer: z.looseObject({ id: z.string(), roles: z.array(z.string()), may: z.array(z.enum(POWERS)) }),
+    async handle({ gateway: { policy, core }, http, caller }): Promise<Me> {
+      const cookie = readCookie(http, policy, "sallyport");
+      const may = POWERS.filter((power) => hasPower(policy, caller, power));
+      return { ...caller.person, may, csrfToken: cookie && csrfTokenOf(cookie), now: await core.log.store.now() };
+    },
+  }),
+  route({
+    method: "GET",
+    path: "/auth/methods",
+    name: "listSignInMethods",
+    summary: "Whether there is an identity provider to sign in with",
+    access: "open",
+    answer: z.object({ oidc: z.boolean() }),
+    handle: ({ gateway }) => ({ oidc: gateway.policy.service.oidc !== undefined }),
+  }),
+  route({
+    method: "POST",
+    path: "/auth/token",
+    name: "signInWithToken",
+    summary: "Exchange a personal token for the console's cookie",
+    access: "open",
+    body: z.strictObject({ token: secret }),
+    answer: 204,
+    handle(call) {
+      const tokenHash = sha256Hex(call.body.token);
+      const holder = holderOf(call.gateway.policy, tokenHash);
+      if (holder?.kind !== "staff") throw new Unauthenticated("That is not the token of one of the policy's people.");
+      return signIn(call, { actor: holder.actor, tokenHash });
+    },
+  }),
+  route({
+    method: "POST",
+    path: "/auth/link",
+    name: "signInWithLink",
+    summary: "Exchange a one-time link's code for the console's cookie",
+    access: "open",
+    body: z.strictObject({ code: secret }),
+    answer: 204,
+    handle: async (call) => signIn(call, await call.signIns.redeemLink(call.body.code)),
+  }),
+  route({
+    method: "GET",
+    path: "/auth/oidc",
+    name: "leaveForProvider",
+    summary: "Start signing in with the identity provider",
+    access: "open",
+    query: z.object({ next: page }),
+    answer: 302,
+    handle(call) {
+      const { gateway, http, query } = call;
+      const { policy } = gateway;
+      const settings = policy.service.oidc ?? noProvider();
+      // The provider sends people back to public_url, so the cookie must be set there.
+      if (baseUrlFor(policy, http.env.incoming) !== policy.publicUrl && http.req.query("moved") === undefined) {
+        return http.redirect(`${policy.publicUrl}/auth/oidc?${new URLSearchParams({ next: query.next, moved: "" })}`);
+      }
+      return viaProvider(call, query.next, async ({ depart }) => {
+        const { url, departure } = await depart(policy, settings);
+        writeCookie(
+          http,
+          policy,
+          "sallyport_departure",
+          JSON.stringify({ ...departure, next: query.next }),
+          AT_THE_PROVIDER_MS,
+        );
+        return url.href;
+      });
+    },
+  }),
+  route({
+    method: "GET",
+    path: "/auth/callback",
+    name: "returnFromProvider",
+    summary: "Where the identity provider sends people back",
+    access: "open",
+    answer: 302,
+    handle(call) {
+      const { http } = call;
+      const { policy } = call.gateway;
+      const settings = policy.service.oidc ?? noProvider();
+      const kept = readCookie(http, policy, "sallyport_departure") ?? "null";
+      writeCookie(http, policy, "sallyport_departure", "", 0);
+      return viaProvider(call, "/", async ({ arrive }) => {
+        const { next, ...expected } = departure.parse(JSON.parse(kept));
+        await signIn(call, await arrive(policy, settings, new URL(http.req.url).search, expected));
+        return policy.publicUrl + next;
+      });
+    },
+  }),
+  route({
+    method: "POST",
+    path: "/auth/sign-out",
+    name: "signOut",
+    summary: "End this browser's sign-in",
+    access: "staff",
+    answer: 204,
+    async handle({ gateway: { policy }, signIns, http }) {
+      const cookie = readCookie(http, policy, "sallyport");
+      if (cookie !== undefined) await signIns.close(cookie);
+      writeCookie(http, policy, "sallyport", "", 0);
+    },
+  }),
+];

@@ -1,0 +1,84 @@
+import type { Brief } from "../../model/brief.js";
+import { askFor } from "../../policy/decide.js";
+import type { Policy } from "../../policy/policy.js";
+import { conflictOf, isSameVoter, mayAnswer, type Voter } from "../../state/votes.js";
+import type { StaffCredential } from "./credential.js";
+
+/** What a member of staff may do over HTTP, always within their tenants. */
+
+const ROLES_WITH = {
+  /** Also anyone whom a rule or a tool names in `approvers`. */
+  approve: ["admin", "approver"],
+  audit: ["admin", "auditor"],
+  /** See sessions, grants, suspensions and what awaits review. */
+  oversee: ["admin", "host", "auditor"],
+  /** Make and end them. */
+  manage: ["admin", "host"],
+  review: ["admin"],
+  monitor: ["admin", "auditor", "monitor"],
+} as const;
+
+export type Power = keyof typeof ROLES_WITH;
+export const POWERS = Object.keys(ROLES_WITH) as Power[];
+
+export function rolesWith(power: Power): readonly string[] {
+  return ROLES_WITH[power];
+}
+
+const namedApprovers = new WeakMap<Policy, string[]>();
+
+function approversIn(policy: Policy): string[] {
+  let names = namedApprovers.get(policy);
+  if (!names) {
+    const asks = [...policy.tools.values()].flatMap((tool) =>
+      [undefined, ...tool.rules].map((rule) => askFor(tool, rule)),
+    );
+    names = [...new Set(asks.flatMap((ask) => ask.approvers))];
+    namedApprovers.set(policy, names);
+  }
+  return names;
+}
+
+function voterOf({ person, actor }: StaffCredential): Voter {
+  return typeof actor === "string" ? { listed: true, ...person } : person;
+}
+
+function hasRoleWith({ person }: StaffCredential, power: Power): boolean {
+  return rolesWith(power).some((role) => person.roles.includes(role));
+}
+
+export function hasPower(policy: Policy, staff: StaffCredential, power: Power): boolean {
+  // Metrics count every tenant's calls.
+  if (power === "monitor" && staff.person.tenants !== "any") return false;
+  if (hasRoleWith(staff, power)) return true;
+  return power === "approve" && mayAnswer(voterOf(staff), { approvers: approversIn(policy) });
+}
+
+/** A brief holds arguments unmasked, so a member of one group does not read what only another is asked. */
+export function mayRead(staff: StaffCredential, brief: Brief): boolean {
+  return hasRoleWith(staff, "approve") || brief.requirements.some((need) => mayAnswer(voterOf(staff), need));
+}
+
+/** What this person can do about a request. It guides a page; the gateway decides. */
+export interface Choices {
+  approve: boolean;
+  reject: boolean;
+  allowMore: boolean;
+  /** Why they cannot approve it. */
+  because?: "own_call" | "not_asked" | "voted";
+}
+
+export function choicesOf(staff: StaffCredential, brief: Brief): Choices {
+  const voter = voterOf(staff);
+  if (brief.state !== "pending") return { approve: false, reject: false, allowMore: false };
+  if (conflictOf(voter, brief)) return { approve: false, reject: false, allowMore: false, because: "own_call" };
+  const { requirements, votes, riskLevel } = brief;
+  if (!requirements.some((need) => mayAnswer(voter, need))) {
+    return { approve: false, reject: voter.roles.includes("admin"), allowMore: false, because: "not_asked" };
+  }
+  if (votes.some(({ by }) => isSameVoter(voter, { ...voter, id: by }))) {
+    return { approve: false, reject: true, allowMore: false, because: "voted" };
+  }
+  const decidesAlone = requirements.every((need) => need.quorum === 1 && mayAnswer(voter, need));
+  return { approve: true, reject: true, allowMore: decidesAlone && riskLevel !== "high" };
+}
