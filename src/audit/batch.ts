@@ -2,22 +2,21 @@ import type { AuditEvent, AuditRecord } from "../model/event.js";
 import type { Changes, EntryRow, LockedStore, RowId, StoredRow } from "../store/store.js";
 import type { Keyed, RowQuery, Table, TableWriter } from "../store/tables.js";
 import { signCheckpoint } from "./checkpoint.js";
-import { recordOf, rowFor, type UnhashedRow } from "./entry.js";
+import { type Leaf, recordOf, rowFor, type UnhashedRow } from "./entry.js";
 import { signHandover } from "./handover.js";
 import type { Head } from "./head.js";
-import { provenHistory } from "./history.js";
+import { provenHistory, requireSigned } from "./history.js";
 import type { Signer } from "./keys.js";
 import { leafHash } from "./merkle.js";
 import { RowCache, slotOf } from "./row-cache.js";
-import { tampered } from "./stored-tree.js";
 
 /** One command's turn: its changes of state and its entries are kept together or not at all. */
 export interface Step extends TableWriter {
   /** The signed tree that this batch extends. */
   readonly signed: { checkpoint: string | null; size: number };
   record(event: AuditEvent): void;
-  /** Removes the payloads of signed entries, given in order, and records that as `event`. */
-  erase(seqs: readonly number[], event: Omit<AuditEvent, "type">): void;
+  /** Removes the payloads of entries, given in order, and records that as `event`. Throws if any is not as signed. */
+  erase(entries: readonly Pick<Leaf, "seq" | "entry">[], event: Omit<AuditEvent, "type">): Promise<void>;
   /** Records, as `event`, that the key which `choose` gives signs from here on. */
   rotateKey(choose: (current: Signer) => Signer, event: Omit<AuditEvent, "type">): void;
   /** What the signed log says of a call, up to this moment. Throws if any of it is forged. */
@@ -121,10 +120,11 @@ export class Batch implements Step {
     this.#entries.push(rowFor(event, this.#head.tree.size + this.#entries.length, this.now));
   }
 
-  erase(seqs: readonly number[], event: Omit<AuditEvent, "type">): void {
+  async erase(entries: readonly Pick<Leaf, "seq" | "entry">[], event: Omit<AuditEvent, "type">): Promise<void> {
+    const { tree } = this.#head;
+    await requireSigned(this.#store, entries, { size: tree.size, root: tree.root() });
     const runs: [first: number, last: number][] = [];
-    for (const seq of seqs) {
-      if (seq < 0 || seq >= this.#head.tree.size) throw tampered("it has entries beyond its checkpoint");
+    for (const { seq } of entries) {
       const run = runs.at(-1);
       if (run?.[1] === seq - 1) run[1] = seq;
       else runs.push([seq, seq]);

@@ -9,18 +9,20 @@ import { Inspection, type Verification, type VerifyOptions } from "./verify.js";
 
 const FORMAT = "sallyport-bundle";
 
-export const BUNDLE_HEADER: string = `${JSON.stringify({ format: FORMAT, v: 1 })}\n`;
-
-export function bundleEnd(checkpoint: string | null): string {
-  return `${JSON.stringify({ checkpoint })}\n`;
+/** Some readers end a line at U+0085, U+2028 or U+2029, and a terminal obeys controls, so those are escaped too. */
+export function jsonLine(value: object): string {
+  const escaped = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return `${JSON.stringify(value).replace(/[\u007f-\u009f\u2028-\u202e\u2066-\u2069]/g, escaped)}\n`;
 }
 
+export const BUNDLE_HEADER: string = jsonLine({ format: FORMAT, v: 1 });
+
 export async function* writeBundle(store: StoreReader, onProgress?: Progress): AsyncGenerator<string> {
-  const line = ({ entry, payload }: Leaf): string => `${JSON.stringify({ entry, payload })}\n`;
+  const line = ({ entry, payload }: Leaf): string => jsonLine({ entry, payload });
   const rows = new SignedRows(store, onProgress);
   yield BUNDLE_HEADER;
   for await (const page of rows) yield page.map(line).join("");
-  yield bundleEnd(rows.extent.checkpoint);
+  yield jsonLine({ checkpoint: rows.extent.checkpoint });
 }
 
 function parseLine(text: string): Record<string, unknown> {

@@ -2,7 +2,7 @@ import { SallyportError } from "../model/errors.js";
 import type { AuditRecord } from "../model/event.js";
 import { visible } from "../model/text.js";
 import type { StoreReader } from "../store/store.js";
-import { writeBundle } from "./bundle.js";
+import { jsonLine, writeBundle } from "./bundle.js";
 import type { Progress } from "./scan.js";
 import { type AuditFilter, matchingRecords } from "./search.js";
 
@@ -20,10 +20,10 @@ const FROM_ENTRY = ENTRY_COLUMNS.split(" ") as (keyof AuditRecord)[];
 const FROM_PAYLOAD = ["user", "sessionId", "task", "prompt", "reasoning", "arguments", "message", "note", "result"];
 
 /**
- * A spreadsheet reads a cell that starts with one of these as a formula. One set to split at semicolons or commas
- * regardless of quotes starts a cell after each of them.
+ * A spreadsheet reads a cell that starts with one of these as a formula. One set to split at semicolons, as in much of
+ * Europe, takes no notice of our quotes and starts a cell after each.
  */
-const FORMULA_START = /(^|[;,])([\s"]*)(?=[=+\-@＝＋－＠])/g;
+const FORMULA_START = /(^|;)([\s"]*)(?=[=+\-@＝＋－＠])/g;
 
 function cell(value: unknown): string {
   if (value === undefined) return "";
@@ -62,7 +62,7 @@ export function exportLog(store: StoreReader, options: ExportOptions): AsyncIter
     throw new SallyportError("INVALID_REQUEST", "A bundle is the whole log, and takes no filter. Use jsonl or csv.");
   }
   const pages = matchingRecords(store, filter, { onProgress });
-  if (format === "jsonl") return lines("", pages, (record) => `${JSON.stringify(record)}\n`);
+  if (format === "jsonl") return lines("", pages, jsonLine);
   // The byte order mark is what tells a spreadsheet that the file is UTF-8.
   if (format === "csv") return lines(`\ufeff${[...FROM_ENTRY, ...FROM_PAYLOAD, "details"]}\r\n`, pages, csvLine);
   throw new SallyportError("INVALID_REQUEST", "The format must be bundle, jsonl or csv.");

@@ -47,8 +47,12 @@ export function keySource(location: KeyLocation): KeySource {
       text = written;
       return;
     }
-    makePrivateFolder(dirname(file));
-    writeDurably(existsSync(file) ? realpathSync(file) : file, written);
+    try {
+      makePrivateFolder(dirname(file));
+      writeDurably(existsSync(file) ? realpathSync(file) : file, written);
+    } catch (cause) {
+      throw new Error(`its key file ${file} cannot be written (${Object(cause).code})`, { cause });
+    }
   }
 
   const read = (): Signer[] => lines().map(parsePrivateKey);

@@ -1,16 +1,16 @@
 import { z } from "zod";
 import { SallyportError } from "../model/errors.js";
 import type { AuditRecord } from "../model/event.js";
-import { sha256Hex } from "../model/ids.js";
 import { quote } from "../model/text.js";
 import type { StoreReader } from "../store/store.js";
 import { normaliseNote, openCheckpoint, parseCheckpoint } from "./checkpoint.js";
 import { type Entry, type Leaf, recordOf } from "./entry.js";
 import { openHandover, readRotations } from "./handover.js";
+import { hasOwnPayload, notAsSigned, requireSigned } from "./history.js";
 import { decodeBase64, parseVerifierKey } from "./keys.js";
-import { leafHash, type TreeHead, verifyInclusion } from "./merkle.js";
+import { leafHash, verifyInclusion } from "./merkle.js";
 import { scan } from "./scan.js";
-import { readInclusionProofs, tampered } from "./stored-tree.js";
+import { tampered } from "./stored-tree.js";
 import { retiredKeyWarning } from "./verify.js";
 import type { Problem } from "./walk.js";
 
@@ -31,11 +31,6 @@ export interface ReceiptCheck {
   records: AuditRecord[];
 }
 
-function isGenuine({ seq, entry, payload }: Leaf, proof: readonly Buffer[], tree: TreeHead): boolean {
-  if (!verifyInclusion(leafHash(entry), seq, proof, tree)) return false;
-  return payload === null || sha256Hex(payload) === (JSON.parse(entry) as Entry).payloadDigest;
-}
-
 export async function writeReceipt(store: StoreReader, callId: string, withPayloads: boolean): Promise<string> {
   const { checkpoint } = await store.extent();
   const tree = parseCheckpoint(String(checkpoint));
@@ -45,13 +40,10 @@ export async function writeReceipt(store: StoreReader, callId: string, withPaylo
   if (!last) throw new SallyportError("NOT_FOUND", `The log has no call ${quote(String(callId))}.`);
   if (!tree) throw tampered("its checkpoint is missing or damaged");
 
-  const seqs = rows.map(({ seq }) => seq);
-  const proofs = await readInclusionProofs(store, seqs, tree.size);
+  const proofs = await requireSigned(store, rows, tree);
   const entries = rows.map((row, index) => {
     const proof = proofs[index] ?? [];
-    if (!isGenuine(row, proof, tree) || recordOf(row).callId !== callId) {
-      throw tampered(`entry ${row.seq} is not what was signed`);
-    }
+    if (recordOf(row).callId !== callId || !hasOwnPayload(row)) throw notAsSigned(row.seq);
     const payload = withPayloads ? row.payload : null;
     return { entry: row.entry, payload, proof: proof.map((hash) => hash.toString("base64")) };
   });
@@ -93,7 +85,7 @@ export function verifyReceipt(text: string, givenKey: string): ReceiptCheck {
       const path = hashes.map((hash) => decodeBase64(hash) ?? Buffer.alloc(0));
       const previous = records.at(-1);
       const follows = !previous || (previous.seq < seq && previous.callId === callId);
-      if (!follows || !isGenuine({ seq, entry, payload }, path, tree)) {
+      if (!follows || !verifyInclusion(leafHash(entry), seq, path, tree) || !hasOwnPayload({ seq, entry, payload })) {
         return refuse({ seq, message: `Entry ${seq} is not what was signed for this call.` });
       }
       records.push(recordOf({ seq, entry, payload }));

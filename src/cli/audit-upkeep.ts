@@ -115,7 +115,9 @@ export function registerUpkeep(audit: Command): void {
       const anchors = await gateway.anchors.sendNow();
       const lines = [
         `The old log (${counted(recovered.entries, "entry", "entries")}) is now only in ${file}. Keep it safe: its SHA-256 is on record.`,
-        `${counted(recovered.closed, "open call")} closed as unknown; "sallyport admin reviews" lists them.`,
+        recovered.closed === 0
+          ? "No call was open."
+          : `${counted(recovered.closed, "open call")} closed as unknown; see "sallyport admin reviews".`,
         "Restart every gateway, and give the new log's key to whoever verifies it:",
         recovered.key,
       ];

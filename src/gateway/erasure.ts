@@ -1,16 +1,19 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
+import { type Leaf, recordOf } from "../audit/entry.js";
+import { hasOwnPayload, notAsSigned } from "../audit/history.js";
 import { scan } from "../audit/scan.js";
 import { timeOf } from "../audit/search.js";
 import { isoTime } from "../model/duration.js";
+import type { AuditRecord } from "../model/event.js";
 import { identifierProblem } from "../model/faithful.js";
 import { maskSecretsInText } from "../privacy/secrets.js";
-import { type Fate, HOLDERS, type Holder, type Selector, selectedRows } from "../state/erasure.js";
+import { type Fate, HOLDERS, type Holder, type Selector, selectedRows, selects } from "../state/erasure.js";
 import type { Core } from "./core.js";
 import { invalid, noteOf } from "./people.js";
 import { keeperOf } from "./rotation.js";
 import type { Erasure, ErasureRequest } from "./types.js";
 
-const PAYLOADS_A_RECORD = 500;
+const PAYLOADS_A_RECORD = 250;
 /** Between batches, so that other processes get the lock. */
 const PAUSE_MS = 10;
 
@@ -48,6 +51,16 @@ function eraseRows(core: Core, holder: Holder<unknown>, keys: string[], selector
   );
 }
 
+/** Index columns are not signed. Going by them alone, an honest erasure could be steered onto other evidence. */
+function requireSelected(row: Leaf, selector: Selector): AuditRecord {
+  const record = recordOf(row);
+  const { tenant, traceId, time, payload } = record;
+  const about = { user: payload?.user as string | undefined, tenant, traceId, at: Date.parse(time) };
+  // Another erasure may have taken the payload since the row was found.
+  if (!hasOwnPayload(row) || (payload && !selects(selector, about))) throw notAsSigned(row.seq);
+  return record;
+}
+
 /** Works in small batches, each whole in itself, so calls go on meanwhile and one cut short can simply be run again. */
 export async function erase(core: Core, request: ErasureRequest): Promise<Erasure> {
   const { store } = core.log;
@@ -55,7 +68,7 @@ export async function erase(core: Core, request: ErasureRequest): Promise<Erasur
   const approver = keeperOf(core.policy, request.by);
   const note = noteOf(request.note);
   const erasure: Erasure = { payloads: 0, rows: 0, cancelled: 0, running: 0, warnings: [] };
-  const running = new Set<string | null>();
+  const running = new Set<string | undefined>();
 
   for (const holder of HOLDERS) {
     for await (const found of selectedRows(await core.log.read(), holder, selector)) {
@@ -79,18 +92,21 @@ export async function erase(core: Core, request: ErasureRequest): Promise<Erasur
     before: before === undefined ? undefined : isoTime(before),
     note: note && maskSecretsInText(note),
   };
-  async function erasePayloads(seqs: number[]): Promise<void> {
-    erasure.payloads += seqs.length;
-    if (request.dryRun || seqs.length === 0) return;
-    await core.write(async ({ step }) => step.erase(seqs, { traceId, tenant, approver, payload }));
+  async function erasePayloads(entries: Pick<Leaf, "seq" | "entry">[]): Promise<void> {
+    erasure.payloads += entries.length;
+    if (request.dryRun || entries.length === 0) return;
+    await core.write(({ step }) => step.erase(entries, { traceId, tenant, approver, payload }));
     await sleep(PAUSE_MS);
   }
-  const seqs: number[] = [];
+  const chosen: Pick<Leaf, "seq" | "entry">[] = [];
   for await (const rows of scan(store, { user, tenant, traceId, until: before, hasPayload: true })) {
-    for (const { seq, type, callId } of rows) if (!NEVER_ERASED.has(type) && !running.has(callId)) seqs.push(seq);
-    if (seqs.length >= PAYLOADS_A_RECORD) await erasePayloads(seqs.splice(0, PAYLOADS_A_RECORD));
+    for (const row of rows) {
+      const { type, callId, payload } = requireSelected(row, selector);
+      if (payload && !NEVER_ERASED.has(type) && !running.has(callId)) chosen.push({ seq: row.seq, entry: row.entry });
+    }
+    while (chosen.length >= PAYLOADS_A_RECORD) await erasePayloads(chosen.splice(0, PAYLOADS_A_RECORD));
   }
-  await erasePayloads(seqs);
+  await erasePayloads(chosen);
 
   const left = request.dryRun ? undefined : await store.purge({ vacuum: request.vacuum === true });
   if (left) erasure.warnings.push(left);

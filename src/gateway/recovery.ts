@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { open, rm } from "node:fs/promises";
 import { CHECKPOINTS, parseCheckpointKey } from "../audit/anchors/vault.js";
-import { BUNDLE_HEADER, bundleEnd } from "../audit/bundle.js";
+import { BUNDLE_HEADER, jsonLine } from "../audit/bundle.js";
 import { isSignedBy } from "../audit/checkpoint.js";
 import { syncFolderOf } from "../audit/durable-file.js";
 import { newOrigin } from "../audit/key-source.js";
@@ -58,12 +58,12 @@ async function keepEvidence(
           ...columns,
           hashes: Buffer.from(hashes instanceof Uint8Array ? hashes : String(hashes)).toString("base64"),
         };
-        return `${JSON.stringify({ entry, payload, row })}\n`;
+        return jsonLine({ entry, payload, row });
       });
       await write(lines.join(""));
       entries += rows.length;
     }
-    await write(bundleEnd(checkpoint));
+    await write(jsonLine({ checkpoint }));
     await handle.sync();
   } finally {
     await handle.close();

@@ -37,7 +37,11 @@ export async function rotateKey(core: Core, by: Actor | undefined): ReturnType<A
     step.rotateKey(
       (current) => {
         const { name, text } = current.verifier;
-        const waiting = keys.read().findLast(({ verifier }) => verifier.text !== text && !used.includes(verifier.text));
+        const waiting = keys
+          .read()
+          .findLast(
+            ({ verifier }) => verifier.name === name && verifier.text !== text && !used.includes(verifier.text),
+          );
         // The new key is on disk beside the old before the log names it, so a crash at any point loses neither.
         const chosen = waiting ?? (makesItsOwnKeys(policy) ? keys.add(name) : undefined);
         if (!chosen) {
@@ -46,7 +50,6 @@ export async function rotateKey(core: Core, by: Actor | undefined): ReturnType<A
               'present one in "audit.key" wherever a gateway runs, and run this again.',
           );
         }
-        if (chosen.verifier.name !== name) throw invalid(`The new key must be named ${name}, as the log is.`);
         pair.push(current, chosen);
         return chosen;
       },

@@ -53,6 +53,6 @@ export interface Report {
   timeoutApprovals: number;
   /** As of now, whatever the period. `items` are the oldest 100. */
   awaitingReview: { unknownOutcomes: number; timeoutApprovals: number; items: ReviewItem[] };
-  /** Entries whose payload is erased. They count everywhere but in `failingArguments` and `inShadow`. */
+  /** Entries whose payload is erased. They are left out of `failingArguments`, `inShadow` and `timeoutApprovals`. */
   erased: number;
 }

@@ -27,7 +27,7 @@ export interface Holder<Row> {
   erase(turn: Turn, key: string, row: Row, selector: Selector): Promise<void> | void;
 }
 
-function selects(
+export function selects(
   selector: Selector,
   about: { user?: string; tenant?: string; traceId?: string; at?: number },
 ): boolean {
