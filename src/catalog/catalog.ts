@@ -23,6 +23,11 @@ export interface LiveTool {
   validate(args: JsonObject): Issue[];
 }
 
+export interface WrappedDefinition extends ToolDefinition {
+  /** What the tool's own parser has against this call's arguments. It may check more than JSON Schema can say. */
+  objections?: Issue[];
+}
+
 /** A refusal's `cause` says, for the operator, why the tool cannot be used. */
 export type Resolution = { live: LiveTool; refusal?: undefined } | { live?: undefined; refusal: Refusal };
 
@@ -37,13 +42,17 @@ export class Catalog {
   }
 
   /** Starts the tool's upstream if need be. `wrapped` is the definition that a framework's own tool brings. */
-  async resolve(policy: Policy, tool: ToolPolicy, wrapped?: ToolDefinition): Promise<Resolution> {
+  async resolve(policy: Policy, tool: ToolPolicy, wrapped?: WrappedDefinition): Promise<Resolution> {
     if (tool.upstream === undefined) {
-      return this.#join(
-        policy,
-        tool,
-        wrapped && { description: wrapped.description, inputSchema: wrapped.inputSchema },
-      );
+      const { description, inputSchema, objections = [] } = wrapped ?? {};
+      const resolution = this.#join(policy, tool, wrapped && { description, inputSchema });
+      const { live } = resolution;
+      if (!live || objections.length === 0) return resolution;
+      const validate: LiveTool["validate"] = (args) => {
+        const issues = live.validate(args);
+        return issues.length > 0 ? issues : objections;
+      };
+      return { live: { ...live, validate } };
     }
     const upstream = this.upstreams.get(tool.upstream);
     let definitions: ReadonlyMap<string, ToolDefinition> | undefined;

@@ -1,0 +1,190 @@
+import { type BaseMessage, ToolMessage } from "@langchain/core/messages";
+import { ensureConfig } from "@langchain/core/runnables";
+import type { StructuredToolInterface, ToolRunnableConfig } from "@langchain/core/tools";
+import { toJsonSchema } from "@langchain/core/utils/json_schema";
+import { interopParseAsync, isInteropZodSchema } from "@langchain/core/utils/types";
+import { Command, isCommand, isGraphBubbleUp } from "@langchain/langgraph";
+import type { Gateway } from "../../gateway/types.js";
+import { newId } from "../../model/ids.js";
+import { isJsonObject, type Json, type JsonObject } from "../../model/json.js";
+import type { Issue, Outcome } from "../../model/outcome.js";
+import { Siblings } from "./graph-pause.js";
+import { outputOf, partsOf, textOf } from "./model-text.js";
+import type { GuardOptions } from "./options.js";
+import { asDoor, cannotGuard, type OwnTool, objectionsIn, offeredTools, runsOwnTool } from "./own-tool.js";
+import { Ticketed } from "./tickets.js";
+import { fingerprintOf, ToolUse } from "./tool-use.js";
+
+export type { ApprovalAnswer, ApprovalRequest, WaitingCall } from "./graph-pause.js";
+export type { GuardOptions };
+
+type Config = ToolRunnableConfig & { state?: { messages?: BaseMessage[] } | BaseMessage[] };
+
+interface Invocation {
+  config: Config;
+  /** Absent when the tool is invoked with bare arguments. */
+  id: string | undefined;
+  /** Receives what LangGraph throws to steer the graph, which is no failure of the tool's. */
+  onSteer(thrown: unknown): void;
+}
+
+const schemas = new WeakMap<object, JsonObject>();
+/** By the state that a node gives to all of its tools. */
+const siblings = new WeakMap<object, Siblings>();
+
+function schemaOf({ schema }: StructuredToolInterface): JsonObject {
+  // By default it would describe the parser's output, in which an argument with a default is required.
+  const converted = schemas.get(schema) ?? (toJsonSchema(schema, { io: "input" }) as JsonObject);
+  schemas.set(schema, converted);
+  return converted;
+}
+
+async function objectionsTo({ schema }: StructuredToolInterface, args: unknown): Promise<Issue[]> {
+  try {
+    if (isInteropZodSchema(schema)) await interopParseAsync(schema, structuredClone(args));
+    return [];
+  } catch (error) {
+    return objectionsIn(error);
+  }
+}
+
+/** What is kept of a tool's output, from which `revive` makes it again when a node restarts. */
+function resultOf(output: unknown): unknown {
+  if (isCommand(output)) return { command: output };
+  if (!ToolMessage.isInstance(output)) return output;
+  const { content, artifact, status } = output;
+  if (status === "error") throw new Error(partsOf(content, "text") ?? "it gave no reason");
+  return artifact === undefined ? content : { content, artifact };
+}
+
+function revive(result: Json, fields: { name: string; tool_call_id: string }): ToolMessage | Command {
+  const { command, content = result, artifact } = isJsonObject(result) ? result : ({} as JsonObject);
+  if (isJsonObject(command)) return new Command(command as never);
+  const shown = typeof content === "string" || Array.isArray(content) ? content : JSON.stringify(content);
+  return new ToolMessage({ ...fields, status: "success", content: shown as string, artifact });
+}
+
+function ownTool(tool: StructuredToolInterface, { config, id, onSteer }: Invocation): OwnTool {
+  return {
+    description: tool.description,
+    inputSchema: schemaOf(tool),
+    async run(args, { signal }) {
+      // Always as a tool call, or arguments that look like one would be unwrapped after they were checked.
+      const call = { type: "tool_call", name: tool.name, id, args };
+      const output = await tool.invoke(call, { ...config, signal }).catch((thrown) => {
+        if (isGraphBubbleUp(thrown)) onSteer(thrown);
+        throw thrown;
+      });
+      return { output, result: resultOf(output) };
+    },
+  };
+}
+
+function contextOf({ state }: Config, id: string | undefined): { turn?: string; prompt?: string; reasoning?: string } {
+  const messages = (Array.isArray(state) ? state : state?.messages) ?? [];
+  const turn = messages.findLast((message) =>
+    Object(message).tool_calls?.some((call: { id?: string }) => call.id === id),
+  );
+  const thought = turn?.additional_kwargs?.reasoning_content;
+  return {
+    turn: turn?.id,
+    prompt: partsOf(messages.findLast(({ type }) => type === "human")?.content, "text"),
+    reasoning:
+      partsOf(turn?.contentBlocks, "reasoning") ??
+      partsOf(turn?.content, "thinking") ??
+      (typeof thought === "string" ? thought : partsOf(turn?.content, "text")),
+  };
+}
+
+function answerOf(use: ToolUse, outcome: Outcome, id: string | undefined): unknown {
+  const { tool: name } = use.asked;
+  const isPlain = outcome.status === "SUCCESS" && !outcome.message;
+  if (id === undefined) return isPlain ? outputOf(use, outcome.result).output : textOf(outcome);
+  const fields = { name, tool_call_id: id };
+  // Returned, not thrown: under any `wrapToolCall` middleware a throw would end the whole run.
+  if (outcome.status !== "SUCCESS") return new ToolMessage({ ...fields, status: "error", content: textOf(outcome) });
+  if (outcome.fallback || !runsOwnTool(use.gateway.policy.tools.get(name)))
+    return new ToolMessage({ ...fields, status: "success", content: textOf(outcome) });
+
+  const { output, isOwn } = outputOf(use, outcome.result);
+  const answer = isOwn ? output : revive(outcome.result, fields);
+  const told = isCommand(answer) ? Object(answer.update).messages?.find?.(ToolMessage.isInstance) : answer;
+  if (outcome.message && ToolMessage.isInstance(told)) {
+    const { content } = told;
+    const note = { type: "text", text: outcome.message };
+    told.content = typeof content === "string" ? `${note.text}\n${content}` : [note, ...content];
+  }
+  return answer;
+}
+
+/** The tools that the principal may use, with every call going through the gateway. */
+export async function guardTools<Tool extends { name: string }>(
+  gateway: Gateway,
+  tools: readonly Tool[],
+  options: GuardOptions,
+): Promise<Tool[]> {
+  const door = asDoor(gateway);
+  const all = tools as unknown as readonly StructuredToolInterface[];
+  const offered = await offeredTools(
+    door,
+    options,
+    all.map(({ name }) => name),
+  );
+
+  async function invoke(tool: StructuredToolInterface, input: unknown, given: Config = {}): Promise<unknown> {
+    const {
+      type,
+      id = given.toolCall?.id,
+      args,
+    } = Object(input).type === "tool_call" ? Object(input) : { args: input };
+    const { configurable, signal } = ensureConfig(given);
+    const isReplayable = type !== undefined && Boolean(configurable?.__pregel_checkpointer);
+    const steers: unknown[] = [];
+    const invocation: Invocation = { config: given, id, onSteer: (thrown) => steers.push(thrown) };
+    const { turn = "", ...context } = contextOf(given, id);
+    // A tool with no schema takes bare text, and shows it to the model as `input`.
+    const named = typeof args === "string" ? { input: args } : args;
+    // Joined before anything is awaited, so that no sibling pauses the node without this call.
+    const group = siblings.get(given.state ?? given) ?? new Siblings();
+    if (given.state) siblings.set(given.state, group);
+    const objections = await group.during(objectionsTo(tool, named));
+
+    const use = new ToolUse(door, options, {
+      toolCallId: id ?? newId(),
+      tool: tool.name,
+      args: named,
+      ...context,
+      signal,
+      own: { ...ownTool(tool, invocation), objections },
+      other(name) {
+        const other = all.find((candidate) => candidate.name === name);
+        return other && ownTool(other, invocation);
+      },
+    });
+    // Middleware may edit the arguments and keep the id. That is then a new call, checked like any other.
+    const ticket = new Ticketed(
+      use,
+      String(configurable?.thread_id),
+      isReplayable ? turn : newId(),
+      fingerprintOf(named),
+    );
+    const outcome =
+      isReplayable && options.pause !== false
+        ? await group.run(use, ticket)
+        : await ticket.run(isReplayable ? "any" : "held", options.wait).catch((error) => use.unrecorded(error));
+    use.report(outcome);
+    if (steers.length === 0) return answerOf(use, outcome, id);
+    await ticket.renew();
+    throw steers[0];
+  }
+
+  return all
+    .filter(({ name }) => offered.has(name))
+    .map((tool) => {
+      if (typeof tool.invoke !== "function") throw cannotGuard(tool.name, "it runs at the provider");
+      const guarded = (input: unknown, config?: Config): Promise<unknown> => invoke(tool, input, config);
+      const description = offered.get(tool.name)?.description ?? tool.description;
+      // It keeps its class and fields. `stream` and `batch` go through `invoke`.
+      return Object.assign(Object.create(tool), tool, { description, invoke: guarded, call: guarded });
+    });
+}

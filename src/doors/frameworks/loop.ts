@@ -1,0 +1,117 @@
+import type { Gateway } from "../../gateway/types.js";
+import type { Outcome } from "../../model/outcome.js";
+import { partsOf, textOf } from "./model-text.js";
+import type { CallOptions } from "./options.js";
+import { asDoor } from "./own-tool.js";
+import { Ticketed } from "./tickets.js";
+import { fingerprintOf, readArguments, ToolUse } from "./tool-use.js";
+
+/** For a loop written by hand over OpenAI's or Anthropic's API. The types are the parts that are read, so either SDK's fit. */
+
+export { toAnthropicTools, toOpenAiResponsesTools, toOpenAiTools } from "./tool-formats.js";
+
+export interface LoopOptions extends CallOptions {
+  signal?: AbortSignal;
+}
+
+/** One tool call of a model's. */
+export interface ModelCall {
+  id: string;
+  tool: string;
+  /** Text that is not valid JSON stays text, which the gateway refuses as retryable. */
+  arguments: unknown;
+  reasoning?: string;
+}
+
+interface ChatMessage {
+  content?: unknown;
+  reasoning_content?: unknown;
+  tool_calls?:
+    | readonly {
+        id: string;
+        function?: { name: string; arguments: string };
+        custom?: { name: string; input: string };
+      }[]
+    | null;
+}
+
+type Block = { type: string } & Partial<Record<"id" | "call_id" | "name" | "input" | "arguments" | "summary", unknown>>;
+
+function parsed(given: unknown): unknown {
+  // Some compatible servers send the arguments already parsed.
+  return typeof given === "string" ? readArguments(given).args : given;
+}
+
+/** The calls in an assistant message of OpenAI's Chat Completions API. */
+export function callsFromOpenAi({ content, reasoning_content: thought, tool_calls: calls }: ChatMessage): ModelCall[] {
+  const reasoning = partsOf(thought, "text") || partsOf(content, "text");
+  return (calls ?? []).map(({ id, function: named, custom }) => {
+    return {
+      id,
+      tool: (named ?? custom)?.name ?? "",
+      arguments: named ? parsed(named.arguments) : custom?.input,
+      reasoning,
+    };
+  });
+}
+
+/** The calls in a response of OpenAI's Responses API. */
+export function callsFromOpenAiResponse({ output }: { output: readonly Block[] }): ModelCall[] {
+  const reasoning = partsOf(
+    output.flatMap(({ summary }) => summary ?? []),
+    "summary_text",
+  );
+  return output
+    .filter(({ type }) => type === "function_call")
+    .map((item) => ({
+      id: String(item.call_id),
+      tool: String(item.name),
+      arguments: parsed(item.arguments),
+      reasoning,
+    }));
+}
+
+/** The calls in an assistant message of Anthropic's Messages API. */
+export function callsFromAnthropic({ content }: { content: string | readonly Block[] }): ModelCall[] {
+  const reasoning = partsOf(content, "thinking") ?? partsOf(content, "text");
+  return (typeof content === "string" ? [] : content)
+    .filter(({ type }) => type === "tool_use")
+    .map(({ id, name, input }) => ({ id: String(id), tool: String(name), arguments: parsed(input), reasoning }));
+}
+
+/** Makes a call. Making it again collects its outcome if it was held, and never runs a held call twice. */
+export async function runCall(gateway: Gateway, call: ModelCall, options: LoopOptions): Promise<Outcome> {
+  const { id: toolCallId, tool, arguments: args, reasoning } = call;
+  const unreadable = typeof args === "string" ? readArguments(args).unreadable : undefined;
+  const use = new ToolUse(asDoor(gateway), options, {
+    toolCallId,
+    tool,
+    args,
+    unreadable,
+    reasoning,
+    signal: options.signal,
+  });
+  const running = new Ticketed(use, fingerprintOf(args)).run("held", options.wait);
+  return use.report(await running.catch((error) => use.unrecorded(error)));
+}
+
+export function toOpenAiResult(
+  { id }: ModelCall,
+  outcome: Outcome,
+): { role: "tool"; tool_call_id: string; content: string } {
+  return { role: "tool", tool_call_id: id, content: textOf(outcome) };
+}
+
+export function toOpenAiResponsesResult(
+  { id }: ModelCall,
+  outcome: Outcome,
+): { type: "function_call_output"; call_id: string; output: string } {
+  return { type: "function_call_output", call_id: id, output: textOf(outcome) };
+}
+
+export function toAnthropicResult(
+  { id }: ModelCall,
+  outcome: Outcome,
+): { type: "tool_result"; tool_use_id: string; content: string; is_error: boolean } {
+  return { type: "tool_result", tool_use_id: id, content: textOf(outcome), is_error: outcome.status !== "SUCCESS" };
+}

@@ -1,0 +1,22 @@
+import type { Outcome } from "../../model/outcome.js";
+import type { Principal } from "../../model/principal.js";
+
+export interface CallOptions {
+  /** From your own authentication, never from the model. */
+  principal: Principal;
+  /** The conversation. A paused call resumes only in the session that it was made in. */
+  sessionId?: string;
+  traceId?: string;
+  task?: string;
+  /** The user's request, for the approver and the record. By default it is taken from the framework, where it has it. */
+  prompt?: string;
+  /** Milliseconds to wait for a person before the model is told that the call is still waiting. 0 by default. */
+  wait?: number;
+  /** Hears every outcome. That of a paused call has the `callId` to decide, and the link to its request. */
+  onOutcome?: (outcome: Outcome, call: { tool: string; toolCallId: string }) => void;
+}
+
+export interface GuardOptions extends CallOptions {
+  /** With `false`, a held call does not pause the run: it waits for `wait`, and then the model is told. */
+  pause?: boolean;
+}
