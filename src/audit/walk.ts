@@ -74,7 +74,10 @@ export class Walk {
       if (lost.push({ seq, message }) >= MOST_PROBLEMS) break;
     }
     const place = ({ seq = Number.MAX_VALUE }: Problem): number => seq;
-    return [...this.#problems, ...lost].sort((one, other) => place(one) - place(other)).slice(0, MOST_PROBLEMS);
+    const inOrder = (problems: Problem[]): Problem[] => problems.sort((one, other) => place(one) - place(other));
+    // A broken entry may be the very record of an erasure, so it is named before the payloads that it would excuse.
+    const all = this.isWhole ? inOrder([...this.#problems, ...lost]) : [...inOrder(this.#problems), ...lost];
+    return all.slice(0, MOST_PROBLEMS);
   }
 
   #break(seq: number, problem: string): void {

@@ -88,7 +88,7 @@ export async function openPostgres(url: string): Promise<Store> {
 
     async purge({ vacuum }) {
       const elsewhere = "its write-ahead log, replicas and backups keep copies until they expire.";
-      if (!vacuum) return `PostgreSQL keeps the old rows in its files until VACUUM FULL, and ${elsewhere}`;
+      if (!vacuum) return `PostgreSQL keeps the old rows in its files until VACUUM FULL (--vacuum), and ${elsewhere}`;
       const client = new pg.Client({ ...settings, query_timeout: undefined });
       // A role that may not vacuum a table is only warned.
       let warning: string | undefined;

@@ -17,6 +17,8 @@ import {
 import { type Changes, LOCK_TIMEOUT_MS, type Store, type StoreReader } from "./store.js";
 
 const POLL_MS = 20;
+/** A file of this size is rewritten well within the time that a call waits for the lock. */
+const QUICK_VACUUM_BYTES = 32 * 2 ** 20;
 const INSERT_ENTRY = `INSERT INTO log_entries (${Object.values(ENTRY_COLUMNS)}) VALUES (${ENTRY_FIELDS.map(() => "?")})`;
 const PUT_ROW = `INSERT INTO working_rows (kind, key, due_at, shelf, session, value) VALUES (?, ?, ?, ?, ?, ?) ${UPSERT_ROW}`;
 
@@ -102,15 +104,19 @@ export async function openSqlite(path: string): Promise<Store> {
   };
 }
 
-/** On a connection of its own, since the store's may be in the middle of a batch. */
+/**
+ * `secure_delete` misses the odd copy left behind when rows move between pages, and only a rewrite removes those.
+ * It takes a connection of its own, since the store's may be in the middle of a batch.
+ */
 async function purgeFile(path: string, vacuum: boolean): Promise<string | undefined> {
   const database = new DatabaseSync(path, { timeout: 5 });
   try {
-    if (vacuum) await whenUnlocked(() => database.exec("VACUUM"));
+    const rewrites = vacuum || statSync(path).size <= QUICK_VACUUM_BYTES;
+    if (rewrites) await whenUnlocked(() => database.exec("VACUUM"));
     await whenUnlocked(() => {
       if (database.prepare("PRAGMA wal_checkpoint(TRUNCATE)").all()[0].busy) throw new Error("database is locked");
     });
-    return undefined;
+    return rewrites ? undefined : "SQLite may keep stray fragments in its file until it is vacuumed (--vacuum).";
   } catch (error) {
     return `SQLite's files may still hold erased data (${messageOf(error)}). Run the same erasure again.`;
   } finally {

@@ -42,11 +42,11 @@ function bucketUrl({ endpoint, bucket, region }: Settings): string {
   return bucket.includes(".") ? `https://${host}/${bucket}` : `https://${bucket}.${host}`;
 }
 
-function requireSuccess(answer: Answer): Answer {
+function requireSuccess(answer: Answer, hint: string = ""): Answer {
   const { status, text } = answer;
   if (status === 200) return answer;
   const reason = [field(text, "Code"), field(text, "Message")].filter(Boolean).join(": ");
-  throw new Error(`the storage answered ${status} ${shorten(reason, 300)}`.trim().replace(/\.$/, ""));
+  throw new Error(`the storage answered ${status} ${shorten(reason, 300)}`.trim().replace(/\.$/, "") + hint);
 }
 
 export function s3Vault(settings: Settings): Vault {
@@ -113,7 +113,9 @@ export function s3Vault(settings: Settings): Vault {
         headers["x-amz-object-lock-retain-until-date"] = until.toISOString().replace(/\.\d+/, "");
       }
       const answer = await send(`/${prefix}${key}`, { method: "PUT", headers, body }, signal);
-      if (answer.status !== 412) requireSuccess(answer);
+      const mayLackLock = settings.retain_for !== undefined && field(answer.text, "Code") === "InvalidRequest";
+      if (answer.status !== 412)
+        requireSuccess(answer, mayLackLock ? "; retain_for needs a bucket with Object Lock" : "");
     },
 
     /** By versions: an overwrite or a plain delete succeeds even under Object Lock, and only hides the object. */

@@ -1,0 +1,169 @@
+import { execFile, spawnSync } from "node:child_process";
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { describe, expect, test } from "vitest";
+import { cliPath, sallyport } from "../support/cli.js";
+import { lacks, scratchFolder } from "../support/environment.js";
+import { openGateway } from "../support/gateway.js";
+import { ann, frozenClock, ledger, refund, shopPolicy } from "../support/shop.js";
+import { querySqlite } from "../support/stores.js";
+import { preview } from "./support.js";
+
+async function project() {
+  const rules = [{ id: "large", tools: ["refund"], when: "args.cents > 100", effect: "ask", approvers: ["finance"] }];
+  const policy = shopPolicy(
+    { guards: [{ arg: "cents", type: "range", max: 1000 }], impact: "Refunds {{ args.cents }}" },
+    { rules },
+  );
+  const cwd = scratchFolder({ "sallyport.yaml": JSON.stringify(policy) });
+  const gateway = await openGateway(join(cwd, "sallyport.yaml"), { tools: ledger().tools });
+  return { cwd, gateway, run: (...args: string[]) => sallyport(["audit", ...args], { cwd }) };
+}
+
+test("trace tells the whole story, refusals included", async () => {
+  const clock = frozenClock();
+  const { gateway, run } = await project();
+  const context = { traceId: "story", sessionId: "chat-1", prompt: "Refund my order", reasoning: "It came late" };
+  await gateway.call(refund(5000, { context: { traceId: "story" } }));
+  const { callId } = await gateway.call(refund(900, { context }));
+  clock.advance(42_000);
+  await gateway.approvals.approve(callId, { by: "finance-1", arguments: { cents: 500 }, note: "Shipping only" });
+  clock.advance(3000);
+  await gateway.resume(callId, { principal: ann });
+
+  const { stdout } = await run("trace");
+  expect(stdout.replace(/call [0-9a-f-]{36}/g, "call ID")).toMatchInlineSnapshot(`
+    "trace story
+
+    refund  call ID
+      by bot, tenant acme, user u-1, roles support other
+      2026-03-02 03:00:00.000Z  #2  refused [GUARD_VIOLATION]
+          arguments   {"cents":5000}
+          checks      access ok, schema ok, guards (range: cents) FAILED
+          told        "The call to refund is not allowed:\\n- cents is 5000, above the maximum of 1000. Allowed: a number that is at most 1000.\\nDo not retry it or look for a way around this limit."
+
+    refund  call ID, 45s in all
+      by bot, tenant acme, user u-1, roles support other, session chat-1
+      2026-03-02 03:00:00.000Z  #3  held for approval
+          prompt      "Refund my order"
+          reasoning   "It came late"
+          arguments   {"cents":900}
+          checks      access ok, schema ok, guards (range: cents) ok, approval needed by high-risk and large
+          needs       an approver: the tool is high risk (high-risk)
+          needs       finance: args.cents > 100 (large)
+          impact      "Refunds 900"
+          waits until "2026-03-02T03:05:00.000Z"
+      2026-03-02 03:00:42.000Z  #4  arguments edited by finance-1
+          arguments   {"cents":500}
+          checks      access ok, schema ok, guards (range: cents) ok, approval needed by high-risk and large
+          needs       an approver: the tool is high risk (high-risk)
+          needs       finance: args.cents > 100 (large)
+          impact      "Refunds 500"
+          note        "Shipping only"
+      2026-03-02 03:00:42.000Z  #5  vote to approve by finance-1 after 42s
+          note        "Shipping only"
+      2026-03-02 03:00:42.000Z  #6  approved by finance-1 after 42s
+          collect by  "2026-03-02T03:10:42.000Z"
+      2026-03-02 03:00:45.000Z  #7  started with the approval of finance-1
+          checks      again: access ok, schema ok, guards (range: cents) ok, approval needed by high-risk and large
+      2026-03-02 03:00:45.000Z  #8  succeeded after 0ms
+          told        "An approver changed the arguments. refund ran with {\\"cents\\":500}. Their note: \\"Shipping only\\"."
+          result      {"done":"refund","run":1}
+    "
+  `);
+  expect((await run("trace", callId, "--json")).json()).toEqual(await gateway.audit.trace(callId));
+  expect(await run("trace", "nothing")).toMatchObject({ code: 1, stderr: 'The log has no trace or call "nothing".\n' });
+});
+
+test("nothing that an agent wrote can redraw the terminal or pass for an entry", async () => {
+  const { gateway, run } = await project();
+  const text = "\u001b[2J\u009b\u202e\n  2026-01-01 00:00:00.000Z  #9  approved by finance-1";
+  const context = { traceId: "t\u202e", prompt: text };
+  await gateway.call(preview(1, { context, arguments: { [text]: text } }));
+  await gateway.call({ principal: { agent: "x\u202e" }, tool: text, context });
+  const outputs = await Promise.all([
+    run("trace"),
+    run("search"),
+    run("report"),
+    run("export", "--format", "jsonl"),
+    run("export"),
+  ]);
+  for (const { code, stdout } of outputs) {
+    expect([code, stdout.includes("\\u001b") || stdout.includes("\\u202e")]).toEqual([0, true]);
+    expect(stdout.replaceAll("\n", "")).not.toMatch(/[\p{Cc}\u202e]/u);
+    expect(stdout).not.toMatch(/^ {2}2026-01-01/m);
+  }
+});
+
+test("search takes each filter, and says what is wrong with a bad one", async () => {
+  const clock = frozenClock("2026-03-02T03:00:00Z");
+  const { gateway, run } = await project();
+  await gateway.call(
+    preview(7, { principal: { agent: "night", tenant: "globex", user: "u-2" }, context: { sessionId: "s-2" } }),
+  );
+  clock.set(new Date("2026-03-03T03:00:00Z"));
+  await gateway.call(preview("x"));
+  const found = async (...args: string[]) => (await run("search", "--json", ...args)).json().map(({ seq }: any) => seq);
+  const results = await Promise.all([
+    found("--agent", "night", "--tenant", "globex", "--user", "u-2", "--session", "s-2", "--tool", "preview"),
+    found("--status", "validation_failed", "--code", "invalid_parameters"),
+    found("--since", "2026-03-03 11:00+08:00"),
+    found("--until", "2026-03-03", "--limit", "2", "--before", "3"),
+    found("--arg", "cents=7"),
+    found("--value", "x"),
+  ]);
+  expect(results).toEqual([[3, 2], [4], [4], [2, 1], [2], [4]]);
+  expect(await run("search", "--since", "2026-02-30")).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("Give a time"),
+  });
+  expect((await run("search", "--code", "GUARD_VIOLATON")).stderr).toContain('Did you mean "GUARD_VIOLATION"?');
+});
+
+test("verify exits 1 and names the first entry that was edited or deleted by hand", async () => {
+  const { cwd, gateway, run } = await project();
+  await Promise.all([1, 2, 3].map((cents) => gateway.call(preview(cents))));
+  writeFileSync(join(cwd, "key.txt"), (await run("key")).stdout);
+  writeFileSync(join(cwd, "kept.txt"), (await run("checkpoint")).stdout);
+  const verify = () => run("verify", "--key", "key.txt", "--checkpoint", "kept.txt");
+  expect(await verify()).toMatchObject({
+    code: 0,
+    stdout: `OK: 8 entries verified.\nKey: ${await gateway.audit.key()}\n`,
+  });
+
+  const edit = (sql: string) => querySqlite(join(cwd, ".sallyport/sallyport.db"), sql);
+  edit("DELETE FROM log_entries WHERE seq = 6");
+  edit("UPDATE log_entries SET payload = replace(payload, 'cents', 'euros') WHERE seq = 3");
+  expect(await verify()).toMatchObject({
+    code: 1,
+    stdout: "FAILED: the log does not verify.\n  Entry 3 has a changed payload.\n  Entry 6 is missing.\n",
+  });
+  const { stderr } = await run("verify", "--key", ".sallyport/sallyport.db.key");
+  expect(stderr).toContain("That is the private key");
+  expect(stderr).not.toContain(readFileSync(join(cwd, ".sallyport/sallyport.db.key"), "utf8").trim().slice(-20));
+});
+
+describe.skipIf(lacks("script, from util-linux", spawnSync("script", ["--version"]).status === 0))(
+  "on a terminal",
+  () => {
+    async function onTerminal(cwd: string, words: string, typed = "") {
+      const running = promisify(execFile)(
+        "script",
+        ["-qec", `"${process.execPath}" "${cliPath}" audit ${words}`, "/dev/null"],
+        { cwd },
+      );
+      running.child.stdout!.on("data", (text) => String(text).includes("[y/N]") && running.child.stdin!.write(typed));
+      return (await running.catch((error) => error)).stdout;
+    }
+
+    test("verify and export show progress, and erase asks first", async () => {
+      const { cwd, gateway } = await project();
+      await gateway.call(preview(1));
+      expect(await onTerminal(cwd, "verify")).toMatch(/Verifying: \d+%.*OK: 4 entries/s);
+      expect(await onTerminal(cwd, "export -o log.bundle")).toMatch(/Exporting: \d+%.*Wrote log.bundle/s);
+      expect(await onTerminal(cwd, "erase --user u-1", "n\n")).toMatch(/would erase 2 payloads.*Nothing was changed/s);
+      expect(await onTerminal(cwd, "erase --user u-1", "y\n")).toContain("Erased 2 payloads");
+    });
+  },
+);

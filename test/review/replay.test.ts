@@ -1,0 +1,159 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { sallyport } from "../support/cli.js";
+import { scratchFolder } from "../support/environment.js";
+import { bot, openGateway, policyFor } from "../support/gateway.js";
+import { frozenClock, MINUTE } from "../support/shop.js";
+
+const parameters = {
+  type: "object",
+  properties: { order: { type: "string" }, cents: { type: "integer" }, to: { type: "string" } },
+};
+
+const basePolicy = (): any =>
+  policyFor(
+    {
+      read: { parameters },
+      refund: {
+        parameters,
+        facts: { order: { lookup: "order" } },
+        guards: [
+          { arg: "order", type: "owner", lookup: "owner", is: "principal.user" },
+          { arg: "cents", type: "range", max: "facts.order.paid" },
+        ],
+      },
+      mail: { parameters, sensitive: ["to"] },
+      wire: { parameters, risk_level: "high" },
+      wipe: { parameters, allowed_roles: ["boss"] },
+    },
+    {
+      module: "code.mjs",
+      roles: { worker: {}, boss: {} },
+      rules: [{ id: "budget", tools: ["wire"], over: { sum: "args.cents", max: 100, window: "1h" }, effect: "deny" }],
+    },
+  );
+
+// Replays load this too, and a replay that reached any of it would say so.
+const CODE = `const never = () => { console.error("reached"); process.exit(9); };
+export const tools = { read: never, refund: never, mail: never, wire: never, wipe: never };
+export const lookups = { order: never, owner: never, stock: never };`;
+
+async function recorded() {
+  const clock = frozenClock("2026-03-02T03:00:00Z");
+  const cwd = scratchFolder({ "sallyport.yaml": JSON.stringify(basePolicy()), "code.mjs": CODE });
+  const tools = Object.fromEntries(["read", "refund", "mail", "wire", "wipe"].map((name) => [name, () => "done"]));
+  const lookups = { order: () => ({ paid: 500 }), owner: ({ value }: any) => (value === "mine" ? "u-1" : "u-2") };
+  const gateway = await openGateway(join(cwd, "sallyport.yaml"), { tools, lookups });
+  const principal = { ...bot, user: "u-1" };
+  async function call(tool: string, args: object, sessionId = "chat-1") {
+    clock.advance(MINUTE / 6);
+    return (await gateway.call({ principal, tool, arguments: args, context: { sessionId, traceId: tool } })).callId;
+  }
+  await call("mail", { to: "someone@example.com" });
+  for (const cents of [1, 2, 3]) await call("read", { cents });
+  await call("read", { cents: "x" });
+  for (const args of [{ cents: 400 }, { cents: 600 }, { cents: 1, order: "theirs" }])
+    await call("refund", { order: "mine", ...args });
+  await call("mail", { to: "someone@example.com", cents: 1 });
+  await call("mail", { cents: 2 }, "chat-2");
+  await call("wipe", {});
+  await gateway.approvals.reject(await call("wire", { cents: 80 }), { by: "admin-1" });
+  const approved = await call("wire", { cents: 70 });
+  await gateway.approvals.approve(approved, { by: "admin-1" });
+  await gateway.resume(approved, { principal });
+  await gateway.resume("no-such-call", { principal });
+  await call("wire", { cents: 60 });
+
+  let candidates = 0;
+  async function replay(change: (policy: any) => unknown, ...args: string[]) {
+    const [policy, file] = [basePolicy(), `candidate-${++candidates}.json`];
+    change(policy);
+    writeFileSync(join(cwd, file), JSON.stringify(policy));
+    const { code, stderr, json } = await sallyport(["replay", file, "--json", ...args], { cwd });
+    expect(stderr).toBe("");
+    const changes = json().changes.map(
+      (call: any) => `${call.tool} ${call.arguments.cents}: ${call.before.decision} -> ${call.after.decision}`,
+    );
+    return { ...json(), code, changes };
+  }
+  return { cwd, gateway, replay };
+}
+
+test("the same policy changes nothing, and a replay runs and records nothing", async () => {
+  const { cwd, gateway } = await recorded();
+  const checkpoint = await gateway.audit.checkpoint();
+  expect(await sallyport(["replay", "--fail-on", "change", "unjudged"], { cwd })).toMatchObject({
+    code: 0,
+    stdout: "14 calls replayed: 0 would change, 14 would not, 0 cannot be judged.\n",
+    stderr: "",
+  });
+  expect(await gateway.audit.checkpoint()).toBe(checkpoint);
+});
+
+test("access, schemas, guards and approvers are judged again, with the facts on record", async () => {
+  const { replay } = await recorded();
+  const [looser, stricter] = await Promise.all([
+    replay(
+      (policy) => {
+        policy.agents.bot.roles.push("boss");
+        policy.tools.refund.guards[1].max = "facts.order.paid * 2";
+        policy.tools.read.parameters = { type: "object", properties: { cents: {} } };
+      },
+      "--fail-on",
+      "stricter",
+    ),
+    replay(
+      (policy) => {
+        policy.tools.read.parameters = { type: "object", properties: { cents: { type: "integer", maximum: 2 } } };
+        policy.tools.wire.approval = { quorum: 2 };
+      },
+      "--fail-on",
+      "stricter",
+    ),
+  ]);
+  expect(looser).toMatchObject({
+    code: 0,
+    unjudged: 0,
+    changes: ["read x: deny -> allow", "refund 600: deny -> allow", "wipe undefined: deny -> allow"],
+  });
+  expect(stricter).toMatchObject({
+    code: 1,
+    changes: ["read 3: allow -> deny", "wire 80: ask -> ask", "wire 70: ask -> ask"],
+  });
+});
+
+test("limits and labels are counted as the candidate would have, from before the period", async () => {
+  const { replay } = await recorded();
+  const change = (policy: any) => {
+    policy.tools.read.labels = ["untrusted"];
+    policy.rules[0].over.max = 130;
+    policy.rules.push(
+      { id: "burst", tools: ["read"], over: { count: 2, window: "1m" }, effect: "deny" },
+      { id: "tainted", tools: ["mail"], when: '"untrusted" in session.labels', effect: "ask" },
+    );
+  };
+  const [all, late] = await Promise.all([
+    replay(change),
+    replay(change, "--since", "2026-03-02T03:00:35Z", "--tool", "read"),
+  ]);
+  expect(all.changes).toEqual(["read 3: allow -> deny", "mail 1: allow -> ask", "wire 60: deny -> ask"]);
+  expect(late).toMatchObject({ calls: 2, changes: ["read 3: allow -> deny"] });
+});
+
+test("it says which calls it cannot judge", async () => {
+  const { gateway, replay } = await recorded();
+  await gateway.audit.erase({ traceId: "wire" });
+  const result = await replay(
+    (policy) => {
+      policy.tools.mail.guards = [{ arg: "to", type: "text", max_length: 10 }];
+      policy.tools.refund.facts.stock = { lookup: "stock" };
+      policy.tools.read.guards = [{ arg: "cents", type: "in_the_host" }];
+    },
+    "--fail-on",
+    "unjudged",
+  );
+  expect(result).toMatchObject({ code: 1, calls: 14, changed: 0 });
+  expect(result.obstacles).toEqual({ masked: 2, not_looked_up: 2, guard_in_code: 3, erased: 3 });
+  expect(result.unjudgedCalls[0]).toMatchObject({ tool: "mail", obstacle: "masked", callId: expect.any(String) });
+});
