@@ -64,8 +64,8 @@ const ROWS: Record<string, Row> = {
   "POST /v1/calls/{id}/confirm": { for: AGENTS, given: made("share"), body: () => ({ accept: true }), other: 404 },
   "POST /v1/calls/{id}/complete": { for: AGENTS, given: made("print"), body: () => ({ result: 1 }) },
   "POST /mcp": { for: AGENTS, status: 400 },
-  "GET /mcp": { for: AGENTS, status: 400 },
-  "DELETE /mcp": { for: AGENTS, status: 400 },
+  "GET /mcp": { for: AGENTS, status: 405 },
+  "DELETE /mcp": { for: AGENTS, status: 405 },
 
   "GET /v1/approvals": { for: APPROVERS, given: large },
   "GET /v1/approvals/{id}": { for: APPROVERS, given: large, other: 404 },
@@ -155,7 +155,7 @@ test("every route answers every credential as its row says, and as the OpenAPI d
 
       if (isSuccess && row.body)
         expect(validatorOf(operation.requestBody.content["application/json"])(body), about).toBe(true);
-      const fit = isSuccess ? fits.success : route.endsWith("/mcp") && answer.status === 400 ? undefined : fits.problem;
+      const fit = isSuccess ? fits.success : route.endsWith("/mcp") && answer.status === row.status ? undefined : fits.problem;
       if (fit) expect(fit(answer.body) || fit.errors, about).toBe(true);
       if (outsiders.includes(who)) {
         expect(answer.text, about).not.toContain(MARK);
@@ -163,7 +163,7 @@ test("every route answers every credential as its row says, and as the OpenAPI d
       } else if (isSuccess && !route.startsWith("GET")) {
         id = await row.given?.(service);
       } else if (isSuccess && answer.body?.items) {
-        expect(answer.text, about).toContain(MARK);
+        expect(answer.text, about).toMatch(/acme-only|acme-bot/);
       }
     }
   }

@@ -157,6 +157,6 @@ export const AUDIT: Route[] = [
     access: "audit",
     query: period,
     answer: anyObject,
-    handle: ({ gateway, caller, query }) => buildReport(gateway, { ...query, tenants: caller.person.tenants }),
+    handle: ({ gateway, http, caller, query }) => buildReport(gateway, { ...query, tenants: caller.person.tenants, signal: http.req.raw.signal }),
   }),
 ];

@@ -1,0 +1,20 @@
+import { StrictMode } from "react";
+import { createRoot } from "react-dom/client";
+import { Router } from "wouter";
+import { App } from "./app";
+import { Preferences } from "./preferences";
+import "./styles/base.css";
+import "./styles/shell.css";
+import "./styles/parts.css";
+import "./styles/approvals.css";
+import "./styles/evidence.css";
+
+createRoot(document.getElementById("root") as HTMLElement).render(
+  <StrictMode>
+    <Preferences>
+      <Router base={new URL(document.baseURI).pathname.replace(/\/$/, "")}>
+        <App />
+      </Router>
+    </Preferences>
+  </StrictMode>,
+);

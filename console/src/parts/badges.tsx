@@ -1,0 +1,67 @@
+import { Timer } from "lucide-react";
+import type { ReactNode } from "react";
+import { useNow } from "../hooks";
+import { useWords } from "../preferences";
+import type { ErrorCode, RiskLevel, Status } from "../types";
+import type { Words } from "../words/en";
+import type { Tone } from "./states";
+
+export function Badge({ tone, children }: { tone?: Tone; children: ReactNode }): ReactNode {
+  return <span className={`badge ${tone ?? ""}`}>{children}</span>;
+}
+
+export function Risk({ level }: { level: RiskLevel }): ReactNode {
+  return <Badge tone={({ low: "good", medium: "warn", high: "bad" } as const)[level]}>{useWords().risk[level]}</Badge>;
+}
+
+export function toneOf(status: Status | undefined, code: ErrorCode | undefined): Tone | undefined {
+  if (code) return code === "OUTCOME_UNKNOWN" ? "warn" : "bad";
+  return status === "SUCCESS" ? "good" : status === "PENDING_APPROVAL" ? "info" : undefined;
+}
+
+export function Ending({ status, code }: { status?: Status; code?: ErrorCode }): ReactNode {
+  const { codes, statuses } = useWords();
+  const name = code ? codes[code] : status && statuses[status];
+  return name ? <Badge tone={toneOf(status, code)}>{name}</Badge> : null;
+}
+
+const UNITS = [
+  ["day", 86_400_000],
+  ["hour", 3_600_000],
+  ["minute", 60_000],
+  ["second", 1000],
+] as const;
+
+/** The two largest units. */
+export function durationText(milliseconds: number, { units }: Words): string {
+  if (milliseconds < 1000) return `${Math.max(0, Math.round(milliseconds))}${units.millisecond}`;
+  const first = UNITS.findIndex(([, size]) => milliseconds >= size);
+  return UNITS.slice(first, first + 2)
+    .map(
+      ([unit, size], index) =>
+        [Math.floor((milliseconds % (index ? (UNITS[first]?.[1] ?? 0) : Infinity)) / size), unit] as const,
+    )
+    .filter(([amount]) => amount > 0)
+    .map(([amount, unit]) => `${amount}${units[unit]}`)
+    .join(" ");
+}
+
+export function TimeLeft({ until }: { until: string }): ReactNode {
+  const words = useWords();
+  const left = Date.parse(until) - useNow();
+  return (
+    <span className="time-left" data-soon={left < 60_000}>
+      <Timer /> {left >= 1000 ? words.parts.left(durationText(left, words)) : words.parts.timeUp}
+    </span>
+  );
+}
+
+export function When({ at }: { at: string }): ReactNode {
+  const { locale } = useWords();
+  const text = new Date(at).toLocaleString(locale, { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" });
+  return (
+    <time dateTime={at} title={at}>
+      {text}
+    </time>
+  );
+}

@@ -1,0 +1,68 @@
+import { type ReactNode, type SyntheticEvent, useState } from "react";
+import { useAction } from "../hooks";
+import { useWords } from "../preferences";
+import { Dialog } from "./layout";
+import { Failure } from "./states";
+
+interface Props {
+  title: string;
+  /** The words on the button that decides, and its look. */
+  confirm: string;
+  look?: "primary" | "danger";
+  isReady?: boolean;
+  /** Says who will read the note. Without it there is no note. */
+  noteLabel?: string;
+  decide(note: string): Promise<unknown>;
+  onClose(): void;
+  children?: ReactNode;
+}
+
+/** A form that ends in one decision, and stays open with the reason if that is refused. */
+export function DecisionDialog({
+  title,
+  confirm,
+  look = "primary",
+  isReady = true,
+  noteLabel,
+  decide,
+  onClose,
+  children,
+}: Props): ReactNode {
+  const { parts: say } = useWords();
+  const [note, setNote] = useState("");
+  const action = useAction();
+  function submit(event: SyntheticEvent): void {
+    event.preventDefault();
+    if (isReady) action.run(() => decide(note.trim()).then(onClose));
+  }
+  return (
+    <Dialog title={title} onClose={onClose}>
+      <form onSubmit={submit}>
+        <div className="dialog-body">
+          {children}
+          {noteLabel && (
+            <label className="field">
+              <span>{noteLabel}</span>
+              <textarea
+                rows={2}
+                maxLength={4000}
+                value={note}
+                data-first={look === "danger" || undefined}
+                onChange={(event) => setNote(event.target.value)}
+              />
+            </label>
+          )}
+        </div>
+        <div className="dialog-foot">
+          <Failure error={action.error} />
+          <button type="button" onClick={onClose}>
+            {say.cancel}
+          </button>
+          <button type="submit" className={look} disabled={!isReady || action.isBusy}>
+            {confirm}
+          </button>
+        </div>
+      </form>
+    </Dialog>
+  );
+}

@@ -1,0 +1,172 @@
+import { Check, CircleCheck, CircleDashed, EyeOff } from "lucide-react";
+import type { ReactNode } from "react";
+import { Badge, Ending, When } from "../parts/badges";
+import { Card, Facts } from "../parts/layout";
+import { Text, Value } from "../parts/text";
+import { useWords } from "../preferences";
+import type { Brief, Json, Requirement } from "../types";
+import type { Words } from "../words/en";
+
+type Props = { brief: Brief };
+
+export function Change({ from, to }: { from: Json | undefined; to: Json | undefined }): ReactNode {
+  const { request: say } = useWords();
+  return (
+    <div className="change">
+      <span className="muted">{say.before}</span>
+      <del>
+        <Value value={from} />
+      </del>
+      <span className="muted">{say.after}</span>
+      <ins>
+        <Value value={to} />
+      </ins>
+    </div>
+  );
+}
+
+/** A check reads `schema`, or a guard's type and what it allows. */
+function Passed({ check }: { check: string }): ReactNode {
+  const { guards } = useWords();
+  const [type = "", ...allows] = check.split(": ");
+  return (
+    <span className="passed" title={allows.join(": ")}>
+      <Check /> <Text>{Object.hasOwn(guards, type) ? guards[type] : type}</Text>
+    </span>
+  );
+}
+
+export function Arguments({ brief: { arguments: args, edited, checks, sensitive } }: Props): ReactNode {
+  const { request: say, form } = useWords();
+  const [now, before] = [new Map(Object.entries(args)), new Map(Object.entries(edited?.original ?? args))];
+  const names = [...new Set([...now.keys(), ...before.keys()])];
+  return (
+    <Card title={say.arguments} note={<Text>{edited ? say.editedBy(edited.by) : say.fromAgent}</Text>}>
+      {names.length === 0 && <p className="muted">{form.noArguments}</p>}
+      <dl className="arguments">
+        {names.map((name) => {
+          const passed = checks.find(({ argument }) => argument === name)?.passed;
+          const isSame = JSON.stringify(before.get(name)) === JSON.stringify(now.get(name));
+          return (
+            <div key={name}>
+              <dt>
+                <Text>{name}</Text>
+              </dt>
+              <dd>
+                {isSame ? <Value value={now.get(name)} /> : <Change from={before.get(name)} to={now.get(name)} />}
+                <span className="meta">
+                  {passed?.map((check) => (
+                    <Passed key={check} check={check} />
+                  ))}
+                  {passed?.length === 0 && <Badge tone="warn">{say.unchecked}</Badge>}
+                  {sensitive.some((path) => path.split(/[.[]/)[0] === name) && (
+                    <span>
+                      <EyeOff /> {say.sensitive}
+                    </span>
+                  )}
+                </span>
+              </dd>
+            </div>
+          );
+        })}
+      </dl>
+    </Card>
+  );
+}
+
+export function AgentsWords({ brief: { agentSupplied } }: Props): ReactNode {
+  const { request: say, fields } = useWords();
+  const given = (["task", "prompt", "reasoning"] as const).filter((name) => agentSupplied[name]);
+  if (given.length === 0) return null;
+  return (
+    <Card title={say.agentsWords} note={<Badge tone="warn">{say.unverified}</Badge>}>
+      <div className="quoted">
+        <Facts rows={given.map((name) => [fields[name] ?? name, <Value key={name} value={agentSupplied[name]} />])} />
+      </div>
+    </Card>
+  );
+}
+
+export function whoDecides(
+  { approvers, quorum }: Pick<Requirement, "approvers" | "quorum">,
+  { request: say }: Words,
+): string {
+  const names = approvers.map((name) => (name === "requester" ? say.requester : name));
+  return say.needs(quorum, names.length > 0 ? names : [say.anyApprover]);
+}
+
+export function reasonOf({ rule, reason }: Pick<Requirement, "rule" | "reason">, { request: say }: Words): string {
+  return rule === "high-risk" ? say.highRisk : rule === "repeat" ? say.repeated : reason;
+}
+
+export function Approvers({ brief: { requirements, votes } }: Props): ReactNode {
+  const words = useWords();
+  return (
+    <Card title={words.request.why}>
+      <ul className="needs">
+        {requirements.map((need) => {
+          const count = Math.min(need.approvedBy.length, need.quorum);
+          return (
+            <li key={need.rule} data-met={count === need.quorum}>
+              {count === need.quorum ? <CircleCheck /> : <CircleDashed />}
+              <div className="stack tight">
+                <strong>
+                  <Text>{reasonOf(need, words)}</Text>
+                </strong>
+                <span className="muted">
+                  <Text>{`${whoDecides(need, words)} · ${need.rule}`}</Text>
+                </span>
+                {need.quorum > 1 && (
+                  <progress max={need.quorum} value={count} aria-label={words.inbox.quorum(count, need.quorum)} />
+                )}
+              </div>
+              <span className="tally">{`${count}/${need.quorum}`}</span>
+            </li>
+          );
+        })}
+        {votes.map(({ by, at, note }) => (
+          <li key={by} data-met>
+            <Check />
+            <div className="stack tight">
+              <Text>{words.request.approvedBy(by)}</Text>
+              <span className="muted">
+                <When at={at} /> <Text>{note}</Text>
+              </span>
+            </div>
+          </li>
+        ))}
+      </ul>
+    </Card>
+  );
+}
+
+export function Context({ brief }: Props): ReactNode {
+  const { request: say, fields } = useWords();
+  const { agent, tenant, user, sessionId, description, callId } = brief;
+  const given = Object.entries({ agent, roles: brief.roles.join(", "), tenant, user, sessionId, description, callId });
+  const rows = given.map(([name, text]): [string, ReactNode] => [fields[name] ?? name, text && <Text>{text}</Text>]);
+  return (
+    <Card title={say.context}>
+      <Facts rows={[...rows, [say.requestedAt, <When key="at" at={brief.requestedAt} />]]} />
+    </Card>
+  );
+}
+
+export function RecentCalls({ brief: { recentCalls } }: Props): ReactNode {
+  const { request: say } = useWords();
+  return (
+    <Card title={say.recent}>
+      {recentCalls.length === 0 && <p className="muted">{say.noRecent}</p>}
+      <ul className="rows">
+        {recentCalls.map(({ callId, at, status, errorCode }) => (
+          <li key={callId}>
+            <span className="muted">
+              <When at={at} />
+            </span>
+            <Ending status={status} code={errorCode} />
+          </li>
+        ))}
+      </ul>
+    </Card>
+  );
+}
