@@ -19,12 +19,13 @@ const VARIABLE: Node = { type: "string", pattern: "\\$\\{" };
 /** What a preprocessing step lets a person type, found by trying it on one of each kind. */
 function loosen(step: (value: unknown) => unknown, strict: Node): Node {
   if (strict.type === "array" && Array.isArray(step("x"))) return listOrOne(strict.items ?? {});
-  if (strict.enum) {
+  const words: string[] | undefined = strict.enum ?? strict.anyOf?.[0]?.enum;
+  if (words) {
     const anyCase = (word: string): string =>
       word.replace(/[a-z.]/g, (letter) => (letter === "." ? "\\." : `[${letter}${letter.toUpperCase()}]`));
     const others = step("PostgreSQL") === "postgres" ? ["postgresql"] : [];
-    const pattern = `^(${[...strict.enum, ...others].map(anyCase).join("|")})$|${VARIABLE.pattern}`;
-    return { anyOf: [{ enum: strict.enum }, { type: "string", pattern }] };
+    const pattern = `^(${[...words, ...others].map(anyCase).join("|")})$|${VARIABLE.pattern}`;
+    return { anyOf: [{ enum: words }, { type: "string", pattern }] };
   }
   if (step("1") === 1)
     return { anyOf: [strict, { type: "string", pattern: `^-?\\d+(\\.\\d+)?$|${VARIABLE.pattern}` }] };

@@ -4,7 +4,7 @@ import { compileArgumentsSchema } from "../../guards/schema/arguments-schema.js"
 import type { RiskLevel, ToolDefinition } from "../../model/call.js";
 import { messageOf } from "../../model/errors.js";
 import { identifierProblem } from "../../model/faithful.js";
-import { isJsonObject, type Json } from "../../model/json.js";
+import { isJsonObject, type Json, type JsonObject } from "../../model/json.js";
 import { shorten, visible } from "../../model/text.js";
 import { RESERVED_NAME } from "../../policy/tools.js";
 import type { UpstreamOptions } from "../../runners/mcp/options.js";
@@ -111,6 +111,14 @@ export function policyFor(
     return name;
   }
 
+  /** Settings that several tools are likely to share are written once, so that they can be changed in one place. */
+  const anchors = new Map<string, string>();
+  function shared({ arg = "", ...settings }: JsonObject): string {
+    const text = inline(settings);
+    if (!anchors.has(text)) anchors.set(text, `${settings.type}-${anchors.size + 1}`);
+    return `{ arg: ${inline(arg)}, <<: *${anchors.get(text)} }`;
+  }
+
   const entries = servers.flatMap((server) => {
     const surroundings = surroundingsOf(server.name, server.live);
     surroundings.folders = surroundings.folders.map((path) => literal(pathFrom(folder, path)));
@@ -124,7 +132,7 @@ export function policyFor(
       const { risk, readOnly, why, guards } = proposalFor(definition, surroundings);
       tools.push({ name, upstream: server.name, riskLevel: risk });
       const guardLines = guards.flatMap(({ guard, todo }) =>
-        todo ? [`    # To use, ${todo}:`, `    # - ${inline(guard)}`] : [`    - ${inline(guard)}`],
+        todo ? [`    # To use, ${todo}:`, `    # - ${inline(guard)}`] : [`    - ${shared(guard)}`],
       );
       return [
         ...(definition.description?.trim() ? [comment(definition.description)] : []),
@@ -137,10 +145,11 @@ export function policyFor(
       ];
     });
   });
+  const anchored = [...anchors].map(([settings, anchor]) => `  - &${anchor} ${settings}\n`);
   const text = `${heading(folder)}${PRINCIPALS}
 upstreams:
 ${servers.flatMap(upstreamLines).join("\n")}
-
+${anchors.size > 0 ? `\n# Guards that the tools below refer to.\nx-guards:\n${anchored.join("")}` : ""}
 # Review each tool: the levels rest on the server's own claims, and the guards on the names of arguments.
 # Delete the ones that the agent does not need. A tool that is not named here does not exist for it.
 #   low, medium: runs at once, unless a rule asks.   high: always waits for a person.

@@ -5,6 +5,7 @@ import { type ArgumentPath, EVERY_ITEM, formatPath } from "../../model/argument-
 import type { RiskLevel, ToolDefinition } from "../../model/call.js";
 import { isJsonObject, type Json, type JsonObject } from "../../model/json.js";
 import type { UpstreamOptions } from "../../runners/mcp/options.js";
+import { literal } from "./variables.js";
 
 /** First guesses at a tool's risk and guards, from its server's own claims and the names of its arguments. */
 
@@ -64,7 +65,7 @@ function textArguments(schema: Json | undefined, path: ArgumentPath = []): TextA
   const properties = isJsonObject(schema.properties) ? Object.entries(schema.properties) : [];
   const alternatives = [schema.anyOf, schema.oneOf].filter(Array.isArray).flat();
   return [
-    ...(isFreeText && name !== undefined ? [{ arg: formatPath(path), name, schema }] : []),
+    ...(isFreeText && name !== undefined ? [{ arg: literal(formatPath(path)), name, schema }] : []),
     ...properties.flatMap(([key, property]) => textArguments(property, [...path, key])),
     ...textArguments(schema.items, [...path, EVERY_ITEM]),
     ...alternatives.flatMap((alternative) => textArguments(alternative, path)),

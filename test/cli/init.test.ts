@@ -1,0 +1,127 @@
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, it } from "vitest";
+import { parse } from "yaml";
+import { filesystemServer, sallyport } from "../support/cli.js";
+import { scratchFolder } from "../support/environment.js";
+import { connect, outcomeOf, serveShowcase, textOf } from "../support/mcp.js";
+import { listed, toolTaking } from "./listed.js";
+
+const textIn = (cwd: string) => readFileSync(join(cwd, "sallyport.yaml"), "utf8");
+const policyIn = (cwd: string) => parse(textIn(cwd), { merge: true });
+const READ_ONLY = { annotations: { readOnlyHint: true } };
+
+describe("init", () => {
+  it("goes from a server's command to a guarded client, with the configuration that it prints", async () => {
+    const cwd = scratchFolder({ "我的 files/a.txt": "hello", "我的 files/.env": "secret" });
+    const made = await sallyport(["init", "-c", "conf/my policy.yaml", "--", "node", filesystemServer, "我的 files"], {
+      cwd,
+    });
+    expect(made.stdout).toContain("14 tools: 10 low and 4 high risk");
+    expect(await sallyport(["check", "--strict", "-c", "conf/my policy.yaml"], { cwd })).toMatchObject({ code: 0 });
+
+    const { args } = JSON.parse(/^\{[\s\S]*^\}/m.exec(made.stdout)![0]).mcpServers.sallyport;
+    const asked: string[] = [];
+    const { call } = await connect("old", { cwd: "/", args }, ({ message }) => {
+      asked.push(message);
+      return { action: asked.length === 1 ? "decline" : "accept", content: { confirm: true } };
+    });
+    expect(textOf(await call("read_text_file", { path: "a.txt" }))).toBe("hello");
+    expect(outcomeOf(await call("read_multiple_files", { paths: [".env"] })).errorCode).toBe("GUARD_VIOLATION");
+    await call("write_file", { path: "no.txt", content: "x" });
+    await call("write_file", { path: "yes.txt", content: "x" });
+    expect([asked.length, readdirSync(join(cwd, "我的 files")).sort()]).toEqual([2, [".env", "a.txt", "yes.txt"]]);
+  });
+
+  it("takes a URL, and keeps its header out of the policy", async () => {
+    const { url, requests } = await serveShowcase();
+    const cwd = scratchFolder();
+    const { stdout } = await sallyport(["init", url, "--name", "show", "--header", "Authorization: Bearer quiet"], {
+      cwd,
+    });
+    expect(requests[0]?.authorization).toBe("Bearer quiet");
+    expect(policyIn(cwd).upstreams.show).toMatchObject({ url, headers: { Authorization: "${SHOW_AUTHORIZATION}" } });
+    expect(stdout + textIn(cwd)).not.toContain("quiet");
+    expect((await sallyport(["check"], { cwd, env: { SHOW_AUTHORIZATION: "Bearer quiet" } })).code).toBe(0);
+  });
+
+  it("takes a client's file as it is saved, and moves its secrets to the environment", async () => {
+    const { command, args } = listed();
+    const mcpServers = {
+      one: {
+        command,
+        args: [...args, "--api-key", "quiet-1"],
+        env: { API_KEY: "quiet-2", LEVEL: "debug", OWN: "${env:MINE}" },
+      },
+      "my two": { command, args: [...args, "postgres://u:quiet-3@db.example/x"], env: { API_KEY: "quiet-4" } },
+      off: { command: "nothing", disabled: true },
+      gate: { command: "npx", args: ["sallyport", "mcp"] },
+    };
+    const json = `\ufeff// Mine\r\n${JSON.stringify({ mcpServers }, null, "\t").replace(/\n\}$/, ",\n}")}`;
+    const cwd = scratchFolder({
+      "mcp.json": json,
+      "tools.json": JSON.stringify([toolTaking("find", ["sql"], READ_ONLY)]),
+    });
+    const { stdout } = await sallyport(["init", "mcp.json"], { cwd, env: { MINE: "quiet-5" } });
+    expect(stdout).toMatch(/off is disabled[\s\S]*gate is Sallyport itself/);
+    expect(stdout + textIn(cwd)).not.toContain("quiet");
+    expect(policyIn(cwd).tools).toMatchObject({
+      one__find: { upstream: "one", upstream_name: "find", risk_level: "low" },
+      my_two__find: { upstream: "my two", guards: [{ arg: "sql", type: "sql", dialect: "postgres" }] },
+    });
+
+    const env = { ONE_ARG_3: "1", API_KEY: "2", MY_TWO_ARG_2: "3", API_KEY_2: "4", MINE: "5" };
+    const { result } = (await sallyport(["call", "one__find", "--json"], { cwd, env })).json();
+    expect(JSON.parse(textOf(result))).toMatchObject({
+      args: ["--api-key", "1"],
+      env: { API_KEY: "2", LEVEL: "debug", OWN: "5" },
+    });
+  });
+
+  it("lets nothing that a server says become policy", async () => {
+    const trick = "x\n  evil: { risk_level: low }\u2028\u0085 # ${HOME}";
+    const tools = [
+      toolTaking("true", ["path"], { description: trick, annotations: { readOnlyHint: "true" } }),
+      toolTaking("a: { b } #${HOME}", ["url"], READ_ONLY),
+      toolTaking("sallyport_resume", []),
+      toolTaking("<<", ["${HOME}_url"]),
+      toolTaking(trick, []),
+      { name: "broken", inputSchema: { type: "object", properties: { a: { $ref: "#/nowhere" } } } },
+    ];
+    const cwd = scratchFolder({ "tools.json": JSON.stringify(tools) });
+    const { command, args } = listed();
+    expect((await sallyport(["init", "--json", "--", command, ...args], { cwd })).json().notes).toHaveLength(2);
+    expect(Object.entries(policyIn(cwd).tools).map(([name, tool]: any) => [name, tool.risk_level])).toEqual([
+      ["true", "high"],
+      ["a: { b } #${HOME}", "medium"],
+      ["listed__sallyport_resume", "high"],
+      ["<<", "high"],
+    ]);
+    expect(await sallyport(["check", "--strict"], { cwd })).toMatchObject({ code: 0 });
+  });
+
+  it("overwrites nothing, and writes nothing when a server does not start", async () => {
+    const taken = scratchFolder({ "sallyport.yml": "mine" });
+    expect(await sallyport(["init"], { cwd: taken })).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining("exists"),
+    });
+    expect(readdirSync(taken)).toEqual(["sallyport.yml"]);
+
+    const servers = { good: listed(), bad: { command: "no-such-program" } };
+    const cwd = scratchFolder({
+      "c.json": JSON.stringify({ servers }),
+      "tools.json": JSON.stringify([toolTaking("a", [])]),
+    });
+    const failed = await sallyport(["init", "--from", "c.json"], { cwd });
+    expect([failed.code, failed.stderr]).toEqual([1, expect.stringMatching(/bad.*not found[\s\S]*--only/)]);
+    expect(existsSync(join(cwd, "sallyport.yaml"))).toBe(false);
+    expect((await sallyport(["init", "--from", "c.json", "--only", "good"], { cwd })).code).toBe(0);
+  });
+
+  it("with no server writes a policy that passes check", async () => {
+    const cwd = scratchFolder();
+    await sallyport(["init"], { cwd });
+    expect((await sallyport(["check", "--strict"], { cwd })).stdout).toBe("OK: 0 tools, 1 agent, 0 rules.\n");
+  });
+});
