@@ -155,7 +155,11 @@ test("every route answers every credential as its row says, and as the OpenAPI d
 
       if (isSuccess && row.body)
         expect(validatorOf(operation.requestBody.content["application/json"])(body), about).toBe(true);
-      const fit = isSuccess ? fits.success : route.endsWith("/mcp") && answer.status === row.status ? undefined : fits.problem;
+      const fit = isSuccess
+        ? fits.success
+        : route.endsWith("/mcp") && answer.status === row.status
+          ? undefined
+          : fits.problem;
       if (fit) expect(fit(answer.body) || fit.errors, about).toBe(true);
       if (outsiders.includes(who)) {
         expect(answer.text, about).not.toContain(MARK);

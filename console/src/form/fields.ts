@@ -70,7 +70,7 @@ export function textOf({ kind, original }: Field): string {
 }
 
 /** An empty field leaves its argument out. Throws for text that is not of the field's kind. */
-function valueOf({ kind, isRequired }: Field, text: string): Json | undefined {
+function readDraft({ kind, isRequired }: Field, text: string): Json | undefined {
   if (kind === "text") return text === "" && !isRequired ? undefined : text;
   if (text.trim() === "") return undefined;
   if (kind !== "number") return JSON.parse(text);
@@ -101,7 +101,7 @@ export function read(original: JsonObject, fields: readonly Field[], typed: Type
     const text = typed.get(field.name);
     if (text === undefined || text === textOf(field)) continue;
     try {
-      const value = valueOf(field, text);
+      const value = readDraft(field, text);
       if (JSON.stringify(value) === JSON.stringify(field.original)) continue;
       reading.args = withValue(reading.args, field.path, value) as JsonObject;
       reading.changes.push({ field, value });

@@ -94,8 +94,8 @@ function Calls({ report }: { report: Report }): ReactNode {
           <Bars
             look="held"
             none={say.noDecisions}
-            bars={waiting.histogram.map(({ upToMs, count }) => ({
-              label: upToMs === null ? say.longer : say.within(length(upToMs)),
+            bars={waiting.histogram.map(({ toMs, count }) => ({
+              label: toMs === null ? say.longer : say.within(length(toMs)),
               count,
             }))}
           />

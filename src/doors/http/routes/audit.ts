@@ -157,6 +157,7 @@ export const AUDIT: Route[] = [
     access: "audit",
     query: period,
     answer: anyObject,
-    handle: ({ gateway, http, caller, query }) => buildReport(gateway, { ...query, tenants: caller.person.tenants, signal: http.req.raw.signal }),
+    handle: ({ gateway, http, caller, query }) =>
+      buildReport(gateway, { ...query, tenants: caller.person.tenants, signal: http.req.raw.signal }),
   }),
 ];
