@@ -47,7 +47,6 @@ export function Shell({ children }: { children: ReactNode }): ReactNode {
   const sections = sectionsFor(me);
 
   const main = useRef<HTMLElement>(null);
-  // biome-ignore lint/correctness/useExhaustiveDependencies: a new page is read from its top
   useEffect(() => {
     scrollTo(0, 0);
     main.current?.focus({ preventScroll: true });
