@@ -1,4 +1,5 @@
 import pg from "pg";
+import { messageOf } from "../model/errors.js";
 import { sha256Hex } from "../model/ids.js";
 import { migrationsFrom, SCHEMA_VERSION } from "./migrations.js";
 import { listenForChanges } from "./postgres-listener.js";
@@ -93,8 +94,15 @@ export async function openPostgres(url: string): Promise<Store> {
       // A role that may not vacuum a table is only warned.
       let warning: string | undefined;
       client.on("notice", ({ message }) => (warning ??= message)).on("error", () => {});
-      await client.connect();
-      await client.query("VACUUM FULL log_entries, working_rows").finally(() => client.end());
+      try {
+        await client.connect();
+        await client.query("VACUUM FULL log_entries, working_rows");
+      } catch (error) {
+        // The erasure itself has been committed, so this is only a warning.
+        warning = messageOf(error);
+      } finally {
+        await client.end();
+      }
       return `PostgreSQL ${warning ? `did not rewrite its tables (${warning}), and` : "has rewritten its tables, but"} ${elsewhere}`;
     },
 
