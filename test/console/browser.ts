@@ -1,0 +1,54 @@
+import { existsSync } from "node:fs";
+import { type Browser, type BrowserContextOptions, chromium, type Locator, type Page } from "playwright-core";
+import { afterAll, expect, onTestFinished } from "vitest";
+import { lacks } from "../support/environment.js";
+import { tokenOf } from "../support/service.js";
+
+const executablePath =
+  process.env.SALLYPORT_CHROMIUM ?? ["/usr/bin/chromium", "/usr/bin/chromium-browser"].find(existsSync);
+
+export const lacksChromium = lacks("Chromium (or set SALLYPORT_CHROMIUM to its path)", executablePath);
+
+export const PHONE = { viewport: { width: 360, height: 740 }, isMobile: true, hasTouch: true };
+export const DESKTOP = { viewport: { width: 1280, height: 800 } };
+
+let browser: Promise<Browser> | undefined;
+afterAll(async () => (await browser)?.close());
+
+/** A browser of its own. The test fails if the page throws, breaks its CSP, opens a dialog or reaches another host. */
+export async function newPage(options: BrowserContextOptions = DESKTOP) {
+  browser ??= chromium.launch({ executablePath });
+  const context = await (await browser).newContext({ locale: "en-GB", reducedMotion: "reduce", ...options });
+  context.setDefaultTimeout(20_000);
+  const page = await context.newPage();
+  const faults: string[] = [];
+  page.on("pageerror", (error) => faults.push(error.message));
+  page.on("dialog", (dialog) => void (faults.push(dialog.message()) && dialog.dismiss()));
+  page.on("console", (line) => line.text().includes("Content Security Policy") && faults.push(line.text()));
+  await context.route(
+    ({ hostname }) => hostname !== "127.0.0.1",
+    (route) => void (faults.push(route.request().url()) && route.abort()),
+  );
+  onTestFinished(async () => {
+    await context.close();
+    expect(faults).toEqual([]);
+  });
+  return page;
+}
+
+/** Opens `url`, signing in on the way with that person's token. */
+export async function visit(url: string, as: string, options?: BrowserContextOptions) {
+  const page = await newPage(options);
+  await page.goto(url);
+  await page.locator("input[name=token]").fill(tokenOf(as));
+  await page.keyboard.press("Enter");
+  await page.locator(".shell").waitFor();
+  return page;
+}
+
+export const button = (within: Page | Locator, name: string) => within.getByRole("button", { name, exact: true });
+
+/** Waits until the text is on show. */
+export async function sees(within: Page | Locator, text: string | RegExp) {
+  await within.getByText(text).filter({ visible: true }).first().waitFor();
+}
