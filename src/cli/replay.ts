@@ -1,7 +1,8 @@
-import { type Command, Option } from "commander";
+import { type Command, InvalidArgumentError } from "commander";
 import { listOf, quote, visible } from "../model/text.js";
 import { loadPolicy } from "../policy/load.js";
 import { type Obstacle, type Replay, type ReplayOptions, replay, type Verdict } from "../review/replay.js";
+import { whoDecides } from "../state/outcomes.js";
 import { counted, countOption, withLog, withPeriod, withProgress } from "./audit-options.js";
 import { policyOptions, print } from "./context.js";
 import { table } from "./terminal.js";
@@ -15,25 +16,26 @@ const OBSTACLES: Record<Obstacle, string> = {
   not_policy: "it was refused for a reason of the moment, such as an outage or a suspension",
 };
 
-const STRICTNESS = { allow: 0, ask: 1, deny: 2 };
+/** Each word of `--fail-on`, with the count that must be zero. */
+const FAILS_ON = { change: "changed", looser: "looser", stricter: "stricter", unjudged: "unjudged" } as const;
 
-const FAILS_ON = {
-  change: ({ changed }: Replay): boolean => changed > 0,
-  looser: ({ kinds }: Replay): boolean =>
-    kinds.some(({ before, after }) => STRICTNESS[after.decision] < STRICTNESS[before.decision]),
-  stricter: ({ kinds }: Replay): boolean =>
-    kinds.some(({ before, after }) => STRICTNESS[after.decision] > STRICTNESS[before.decision]),
-  unjudged: ({ unjudged }: Replay): boolean => unjudged > 0,
-};
+type FailOn = keyof typeof FAILS_ON;
 
-function verdictText({ decision, code, rules, approvers }: Verdict): string {
+/** Takes commas or repeats. A list of separate words would swallow a candidate that is named after it. */
+function failOnOption(text: string, earlier: FailOn[] = []): FailOn[] {
+  const words = text.split(",").map((word) => word.trim());
+  if (words.every((word) => Object.hasOwn(FAILS_ON, word))) return [...earlier, ...(words as FailOn[])];
+  throw new InvalidArgumentError(`Give any of ${Object.keys(FAILS_ON).join(", ")}, joined by commas.`);
+}
+
+function verdictText({ decision, code, rules, needs }: Verdict): string {
   const why = rules.length > 0 ? rules.join(", ") : code;
-  return `${decision}${approvers ? ` ${listOf(approvers)}` : ""}${why ? ` (${why})` : ""}`;
+  return `${decision}${needs ? ` ${listOf(needs.map(whoDecides))}` : ""}${why ? ` (${why})` : ""}`;
 }
 
 function replayText(result: Replay): string {
   const { calls, unchanged, changed, unjudged, kinds, changes, unjudgedCalls } = result;
-  if (calls === 0) return "There are no recorded calls to replay.";
+  if (calls === 0) return "No recorded call matches, so nothing was replayed.";
   const more = (shown: number, all: number): string =>
     all > shown ? `\nand ${all - shown} more; --limit shows them.` : "";
   const blocks = [
@@ -79,27 +81,21 @@ export function register(program: Command): void {
     .option("--tenant <name>")
     .option("--tool <name>")
     .option("--limit <count>", "how many calls to list", countOption, 20)
-    .addOption(new Option("--fail-on <what...>", "exit 1 if there is any").choices(Object.keys(FAILS_ON)))
-    .action(
-      async (
-        file: string | undefined,
-        options: ReplayOptions & { failOn?: (keyof typeof FAILS_ON)[] },
-        command: Command,
-      ) => {
-        const { policy, env } = policyOptions(command);
-        // Only the log's own policy names a store, so a candidate needs none of its secrets.
-        const candidate = await loadPolicy({ policy: file ?? policy, env, store: ":memory:" }, "decisions");
-        const result = await withLog(command, ({ core, policy: { ownFiles } }) =>
-          withProgress("Replaying", (onProgress) =>
-            replay(
-              core.log.store,
-              { ...candidate, ownFiles: [...candidate.ownFiles, ...ownFiles] },
-              { ...options, onProgress },
-            ),
+    .option("--fail-on <what>", `exit 1 on any of ${Object.keys(FAILS_ON).join(", ")}; join with commas`, failOnOption)
+    .action(async (file: string | undefined, options: ReplayOptions & { failOn?: FailOn[] }, command: Command) => {
+      const { policy, env } = policyOptions(command);
+      // Only the log's own policy names a store, so a candidate needs none of its secrets.
+      const candidate = await loadPolicy({ policy: file ?? policy, env, store: ":memory:" }, "decisions");
+      const result = await withLog(command, ({ core, policy: { ownFiles } }) =>
+        withProgress("Replaying", (onProgress) =>
+          replay(
+            core.log.store,
+            { ...candidate, ownFiles: [...candidate.ownFiles, ...ownFiles] },
+            { ...options, onProgress },
           ),
-        );
-        print(command, result, () => replayText(result));
-        if (options.failOn?.some((what) => FAILS_ON[what](result))) process.exitCode = 1;
-      },
-    );
+        ),
+      );
+      print(command, result, () => replayText(result));
+      if (options.failOn?.some((what) => result[FAILS_ON[what]] > 0)) process.exitCode = 1;
+    });
 }

@@ -14,7 +14,6 @@ import { driftOf } from "../policy/drift.js";
 import type { NamedLookup, Policy, ToolPolicy } from "../policy/policy.js";
 import { LookupFailure } from "../runners/lookup.js";
 import { metersOf, readTotals, reserve, type Share } from "../state/counters.js";
-import { whoDecides } from "../state/outcomes.js";
 import { IDLE_MS, sessionKey } from "../state/sessions.js";
 import type { Table } from "../store/tables.js";
 import { type Outline, outlineOf, ReplayTables } from "./replay-state.js";
@@ -25,9 +24,11 @@ export interface Verdict {
   /** The rules that ask or deny. */
   rules: string[];
   /** For `ask`: who must agree. */
-  approvers?: string[];
+  needs?: Need[];
   message?: string;
 }
+
+export type Need = Pick<Requirement, "approvers" | "quorum">;
 
 /** Why a call cannot be judged. */
 export type Obstacle = "erased" | "masked" | "not_looked_up" | "guard_in_code" | "schema_unknown" | "not_policy";
@@ -52,8 +53,9 @@ export const LABELS: Table<{ labels: string[]; activeAt: number }> = {
 
 export function asking(asks: readonly Requirement[]): Verdict {
   if (asks.length === 0) return { decision: "allow", rules: [] };
-  const approvers = asks.map(({ approvers, quorum }) => whoDecides({ approvers: approvers.toSorted(), quorum }));
-  return { decision: "ask", rules: asks.map(({ rule }) => rule).sort(), approvers: [...new Set(approvers)].sort() };
+  const written = asks.map(({ approvers, quorum }) => JSON.stringify({ approvers: approvers.toSorted(), quorum }));
+  const needs = [...new Set(written)].sort().map((need): Need => JSON.parse(need));
+  return { decision: "ask", rules: asks.map(({ rule }) => rule).sort(), needs };
 }
 
 function denial({ code, rules = [], message }: Refusal): Judgement {

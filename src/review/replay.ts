@@ -9,13 +9,14 @@ import { REPEAT } from "../policy/rules.js";
 import { giveBack, type Share } from "../state/counters.js";
 import { sessionKey } from "../state/sessions.js";
 import type { StoreReader } from "../store/store.js";
-import { asking, Judge, LABELS, type Obstacle, type Verdict } from "./replay-judge.js";
+import { asking, Judge, LABELS, type Need, type Obstacle, type Verdict } from "./replay-judge.js";
 import { outlineOf } from "./replay-state.js";
 import { Tally } from "./report-counts.js";
 
 export type { Obstacle, Verdict };
 
 const MOST_KINDS = 1000;
+const STRICTNESS = { allow: 0, ask: 1, deny: 2 };
 
 export interface ReplayOptions {
   since?: string | Date;
@@ -40,6 +41,9 @@ export interface Replay {
   calls: number;
   unchanged: number;
   changed: number;
+  /** Of the changes. One that hands a decision to other people is both. */
+  looser: number;
+  stricter: number;
   unjudged: number;
   /** Every kind of change, the most frequent first. */
   kinds: { tool: string; before: Verdict; after: Verdict; count: number }[];
@@ -58,8 +62,25 @@ function verdictOn({ type, code, rules = [], payload }: AuditRecord): Verdict {
 /** A call that is refused either way has not changed. One that asks has, if other rules or other people are involved. */
 function differs(before: Verdict, after: Verdict): boolean {
   if (before.decision !== after.decision) return true;
-  const asked = ({ rules, approvers }: Verdict): string => JSON.stringify([rules, before.approvers && approvers]);
+  const asked = ({ rules, needs }: Verdict): string => JSON.stringify([rules, before.needs && needs]);
   return before.decision === "ask" && asked(before) !== asked(after);
+}
+
+/** Whoever meets `one` has met `other` too. An empty list is the default approvers, who are in no named group. */
+function implies(one: Need, other: Need): boolean {
+  const isWithin =
+    one.approvers.length === 0
+      ? other.approvers.length === 0
+      : one.approvers.every((name) => other.approvers.includes(name));
+  return isWithin && one.quorum >= other.quorum;
+}
+
+/** Whether `one` demands something that `other` does not. Under a standing approval, only the rules are on record. */
+function demandsMore(one: Verdict, other: Verdict): boolean {
+  if (one.decision !== other.decision) return STRICTNESS[one.decision] > STRICTNESS[other.decision];
+  const { needs } = other;
+  if (!one.needs || !needs) return one.rules.some((rule) => !other.rules.includes(rule));
+  return one.needs.some((need) => !needs.some((met) => implies(met, need)));
 }
 
 /** A refused attempt to resume or complete a call is recorded like a call, under a name in brackets. */
@@ -81,6 +102,8 @@ export async function replay(store: StoreReader, candidate: Policy, options: Rep
     calls: 0,
     unchanged: 0,
     changed: 0,
+    looser: 0,
+    stricter: 0,
     unjudged: 0,
     kinds: [],
     changes: [],
@@ -116,6 +139,8 @@ export async function replay(store: StoreReader, candidate: Policy, options: Rep
       result.unchanged++;
       return;
     }
+    if (demandsMore(before, after)) result.looser++;
+    if (demandsMore(after, before)) result.stricter++;
     kinds.add({ tool, before, after: { ...after, message: undefined } });
     if (result.changed++ < limit)
       result.changes.push({ callId, time, agent, tool, arguments: payload?.arguments, before, after });

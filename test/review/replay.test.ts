@@ -83,7 +83,7 @@ async function recorded() {
 test("the same policy changes nothing, and a replay runs and records nothing", async () => {
   const { cwd, gateway } = await recorded();
   const checkpoint = await gateway.audit.checkpoint();
-  expect(await sallyport(["replay", "--fail-on", "change", "unjudged"], { cwd })).toMatchObject({
+  expect(await sallyport(["replay", "--fail-on", "change,unjudged", "sallyport.yaml"], { cwd })).toMatchObject({
     code: 0,
     stdout: "14 calls replayed: 0 would change, 14 would not, 0 cannot be judged.\n",
     stderr: "",
@@ -121,6 +121,24 @@ test("access, schemas, guards and approvers are judged again, with the facts on 
     code: 1,
     changes: ["read 3: allow -> deny", "wire 80: ask -> ask", "wire 70: ask -> ask"],
   });
+});
+
+test("asking fewer or other people is looser, and asking more is not", async () => {
+  const { cwd, gateway, replay } = await recorded();
+  const approval = (settings: object) => (policy: any) => (policy.tools.wire.approval = settings);
+  const direction = async (change: (policy: any) => unknown) => {
+    const { code, looser, stricter } = await replay(change, "--tool", "wire", "--fail-on", "looser");
+    return { code, looser, stricter };
+  };
+  expect(await direction(approval({ quorum: 2 }))).toEqual({ code: 0, looser: 0, stricter: 2 });
+  expect(await direction(approval({ approvers: ["requester"] }))).toEqual({ code: 1, looser: 2, stricter: 2 });
+
+  await gateway.close();
+  const policy = basePolicy();
+  approval({ quorum: 2 })(policy);
+  writeFileSync(join(cwd, "sallyport.yaml"), JSON.stringify(policy));
+  expect((await sallyport(["call", "wire", '{"cents":1}'], { cwd })).code).toBe(3);
+  expect(await direction(() => {})).toEqual({ code: 1, looser: 1, stricter: 0 });
 });
 
 test("limits and labels are counted as the candidate would have, from before the period", async () => {
