@@ -3,13 +3,14 @@
 
     python3 verify_export.py FILE KEY [KEPT_CHECKPOINT_FILE]
 
-KEY is a verifier key, as "sallyport audit key" prints it. Exits 0 if FILE verifies and 1 if not.
-Needs the "cryptography" package.
+KEY is a verifier key, as "sallyport audit key" prints it, or a file that holds one.
+Exits 0 if FILE verifies and 1 if not. Needs the "cryptography" package.
 """
 
 import base64
 import hashlib
 import json
+import re
 import sys
 
 from cryptography.exceptions import InvalidSignature
@@ -203,6 +204,9 @@ def verify_receipt(text, trusted):
 
 
 def verify(path, key, kept_path=None):
+    if not re.search(r"\+[0-9a-f]{8}\+", key):
+        with open(key, encoding="utf-8-sig") as file:
+            key = file.read()
     trusted = Key(key.strip())
     kept = None
     if kept_path:

@@ -66,5 +66,8 @@ export async function verifyBundle(
   if (note === undefined) walk.complain({ message: "The bundle has been cut short." });
   const claimed = parseCheckpoint(note ?? "")?.size ?? seq;
   if (claimed < seq) walk.report(claimed, "is not covered by the checkpoint");
+  if (options.checkpoint === undefined) {
+    inspection.warnings.push("With no kept checkpoint, a bundle of an earlier state of the log would pass too.");
+  }
   return inspection.conclude(note ?? "", claimed);
 }

@@ -3,7 +3,7 @@ import { rm } from "node:fs/promises";
 import { pipeline } from "node:stream/promises";
 import { type Command, Option } from "commander";
 import type { ExportOptions } from "../audit/export.js";
-import { SallyportError } from "../model/errors.js";
+import { messageOf, SallyportError } from "../model/errors.js";
 import type { AuditRecord } from "../model/event.js";
 import { quote, shorten } from "../model/text.js";
 import { registerKeys } from "./audit-keys.js";
@@ -15,8 +15,9 @@ import { print } from "./context.js";
 import { table, visibleLines } from "./terminal.js";
 import { callerOf, timelineText, toolOf } from "./timeline.js";
 
-function searchText(records: readonly AuditRecord[], limit: number): string {
-  if (records.length === 0) return "Nothing matches.";
+function searchText(records: readonly AuditRecord[], { limit, arg, value }: FilterOptions): string {
+  const byValue = (arg ?? value) === undefined ? "" : " A value that is masked or erased cannot be found.";
+  if (records.length === 0) return `Nothing matches.${byValue}`;
   const rows = records.map((record) => [
     String(record.seq),
     record.time.replace(/\.\d+Z/, "Z"),
@@ -41,8 +42,10 @@ async function writeOut(pieces: AsyncIterable<string> | string[], file: string |
   try {
     await pipeline(pieces, createWriteStream(file, { flags: "wx", mode: 0o600 }));
   } catch (error) {
-    if (Object(error).code !== "EEXIST") await rm(file, { force: true });
-    throw error;
+    const { syscall } = Object(error);
+    if (syscall !== "open") await rm(file, { force: true });
+    if (syscall === undefined) throw error;
+    throw new SallyportError("INVALID_REQUEST", `Cannot write ${file}: ${messageOf(error)}.`, { cause: error });
   }
 }
 
@@ -72,10 +75,10 @@ export function register(program: Command): void {
     .description("entries that meet every condition given, newest first")
     .option("--limit <count>", "at most 1000", countOption, 50)
     .option("--before <entry>", "only entries before this one", countOption)
-    .action((options: FilterOptions & { limit: number }, command: Command) =>
+    .action((options: FilterOptions, command: Command) =>
       withLog(command, async (gateway) => {
         const records = await gateway.audit.search(filterOf(options));
-        print(command, records, () => searchText(records, options.limit));
+        print(command, records, () => searchText(records, options));
       }),
     );
 

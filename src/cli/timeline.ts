@@ -98,7 +98,7 @@ function checksOf({ type, code, rules = [], payload = {} }: AuditRecord): string
 
 function detailsOf(record: AuditRecord, told: Map<string, string>, length: number): [label: string, text: string][] {
   const { payload } = record;
-  if (!payload) return [["details", record.type === "call.joined" ? "(erased)" : "(erased, or left out)"]];
+  if (!payload) return [["details", "(erased, or left out)"]];
   const list = (name: string): JsonObject[] => [payload[name] ?? []].flat().filter(isJsonObject);
   const quoted = (name: string): [string, string][] => {
     const text = JSON.stringify(payload[name] as Json);

@@ -6,7 +6,7 @@ import { timeOf } from "../audit/search.js";
 import { isoTime } from "../model/duration.js";
 import type { AuditRecord } from "../model/event.js";
 import { identifierProblem } from "../model/faithful.js";
-import { maskSecretsInText } from "../privacy/secrets.js";
+import { MASK, maskSecretsInText } from "../privacy/secrets.js";
 import { type Fate, HOLDERS, type Holder, type Selector, selectedRows, selects } from "../state/erasure.js";
 import type { Core } from "./core.js";
 import { invalid, noteOf } from "./people.js";
@@ -32,6 +32,13 @@ function selectorOf({ user, tenant, traceId, before }: ErasureRequest, now: numb
   const time = timeOf(before);
   if (time !== undefined && time > now) throw invalid(`${isoTime(time)} is in the future.`);
   return { user, tenant, traceId, before: time };
+}
+
+/** Only where it stands alone, so that the user `17` leaves ticket `4170` readable. */
+function withoutName(note: string, user: string | undefined): string {
+  if (user === undefined) return note;
+  const literal = user.replace(/[^\w]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
+  return note.replace(new RegExp(`(?<![a-z0-9])${literal}(?![a-z0-9])`, "gi"), MASK);
 }
 
 /** Each row is read again under the lock: its call may have started since it was listed. */
@@ -90,7 +97,7 @@ export async function erase(core: Core, request: ErasureRequest): Promise<Erasur
   const payload = {
     selected: user !== undefined ? "user" : traceId !== undefined ? "trace" : "age",
     before: before === undefined ? undefined : isoTime(before),
-    note: note && maskSecretsInText(note),
+    note: note && withoutName(maskSecretsInText(note), user),
   };
   async function erasePayloads(entries: Pick<Leaf, "seq" | "entry">[]): Promise<void> {
     erasure.payloads += entries.length;

@@ -144,6 +144,29 @@ test("verify exits 1 and names the first entry that was edited or deleted by han
   expect(stderr).not.toContain(readFileSync(join(cwd, ".sallyport/sallyport.db.key"), "utf8").trim().slice(-20));
 });
 
+test("what a search, a bundle or a file cannot do is said", async () => {
+  const { cwd, gateway, run } = await project();
+  const { callId } = await gateway.call(preview(1));
+  expect((await run("search", "--value", "x")).stdout).toContain("masked or erased cannot be found");
+  for (const command of [["export"], ["prove", callId]]) {
+    const failed = await run(...command, "-o", "nowhere/file", "--json");
+    expect([failed.code, failed.stdout]).toEqual([1, expect.stringContaining("Cannot write nowhere/file")]);
+  }
+  await run("export", "-o", "log.bundle");
+  writeFileSync(join(cwd, "kept.txt"), await gateway.audit.checkpoint());
+  const verify = ["verify", "log.bundle", "--key", await gateway.audit.key()];
+  expect((await run(...verify)).stdout).toContain("an earlier state of the log would pass too");
+  expect((await run(...verify, "--checkpoint", "kept.txt")).stdout).not.toContain("Note:");
+});
+
+test("an erasure's note does not keep the name that was to be forgotten", async () => {
+  const { gateway, run } = await project();
+  await gateway.call(preview(1));
+  await run("erase", "--user", "u-1", "--note", "Asked by U-1 (u-1), in ticket u-10", "--yes");
+  const [record] = await gateway.audit.search({ type: "payloads.erased" });
+  expect(record!.payload!.note).toBe("Asked by [masked] ([masked]), in ticket u-10");
+});
+
 describe.skipIf(lacks("script, from util-linux", spawnSync("script", ["--version"]).status === 0))(
   "on a terminal",
   () => {

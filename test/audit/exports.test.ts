@@ -61,6 +61,8 @@ describe.skipIf(lacks("Python with cryptography", python))("the product and the 
     expect(await verdicts(asSavedOnWindows(bundle), current.public, asSavedOnWindows(kept))).toEqual(GOOD);
     expect(await verdicts(receipt, current.public)).toEqual(GOOD);
     expect(await verdicts(asSavedOnWindows(receipt), first.public)).toEqual(GOOD);
+    const keyFile = join(scratchFolder({ "log.pub": asSavedOnWindows(`${current.public}\n`) }), "log.pub");
+    expect(await verdicts(bundle, keyFile)).toEqual(GOOD);
     for (const file of [bundle, receipt]) expect(await verdicts(file, keyOf("test/log").public)).toEqual(BAD);
   });
 
