@@ -36,13 +36,13 @@ function derivedImpact(tool: ToolPolicy, args: JsonObject): string {
   return `Runs ${tool.name}${on}. ${tool.readOnly ? "It only reads." : BY_RISK[tool.riskLevel]}`;
 }
 
-function impactOf(tool: ToolPolicy, scope: Scope): string {
+function writtenImpact(tool: ToolPolicy, scope: Scope): string | undefined {
   try {
-    if (tool.impact) return tool.impact.render(scope);
+    return tool.impact?.render(scope);
   } catch {
     // It reads something that this call lacks. The approver still gets the next best account.
+    return undefined;
   }
-  return derivedImpact(tool, scope.args);
 }
 
 /** What approvers are shown of a call that passed its checks. The clock is held at `requestedAt`, so that it is stable. */
@@ -55,12 +55,15 @@ export function shownOf(tool: ToolPolicy, live: LiveTool, checkedScope: Scope, r
       .map(({ type, allows }) => `${type}: ${allows}`);
   const declared = live.inputSchema.properties;
   const hasSchema = (argument: string): boolean => !tool.allowUnknown || Object.hasOwn(Object(declared), argument);
+  const impact = writtenImpact(tool, scope);
+  const masked = maskArguments(args, tool.sensitive);
   return {
     description: live.description,
     riskLevel: tool.riskLevel,
     parameters: live.inputSchema,
-    impact: impactOf(tool, scope),
-    maskedImpact: impactOf(tool, { ...scope, args: maskArguments(args, tool.sensitive) }),
+    impact: impact ?? derivedImpact(tool, args),
+    impactIsDerived: impact === undefined || undefined,
+    maskedImpact: writtenImpact(tool, { ...scope, args: masked }) ?? derivedImpact(tool, masked),
     arguments: args,
     checks: Object.keys(args).map((argument) => ({
       argument,

@@ -60,6 +60,8 @@ export interface Brief {
   parameters?: JsonObject;
   /** May quote arguments, so it is text from the agent too. */
   impact: string;
+  /** The impact is the gateway's own English sentence, made from the tool's risk and guards. */
+  impactIsDerived?: true;
   /** Supplied by the agent, as they will run. */
   arguments: JsonObject;
   /** For each top-level argument, the checks that it passed. */

@@ -17,7 +17,7 @@ export const OUTCOME_KEPT_MS: number = DAY;
 /** What the checks made of the arguments, as approvers are shown it. */
 export type Shown = Pick<
   Brief,
-  "description" | "riskLevel" | "parameters" | "impact" | "arguments" | "checks" | "sensitive"
+  "description" | "riskLevel" | "parameters" | "impact" | "impactIsDerived" | "arguments" | "checks" | "sensitive"
 > & {
   /** The impact without sensitive values, for the log and for cards. */
   maskedImpact: string;

@@ -66,6 +66,9 @@ describe.skipIf(lacksChromium)("every page of the console", () => {
       await page.keyboard.press("Enter");
       await page.locator(".request-row input").last().check();
       await inspect("inbox", ".action-bar");
+      expect(await page.locator(".request-row").last().textContent()).toContain(
+        locale === "zh-CN" ? "调用 notify。中风险" : "Runs notify. Medium risk",
+      );
       for (const [name, path, ready] of [
         ["audit", "/audit", "main li a"],
         ["trace", "/traces/teapot", "main li"],

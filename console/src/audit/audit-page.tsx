@@ -58,7 +58,7 @@ export function AuditPage(): ReactNode {
     <>
       <PageHead title={shell.audit} lead={say.lead} />
       <SearchForm key={String(parameters)} query={query} />
-      <div className="columns wide">
+      <div className="columns wide" data-browsing={String(parameters) === ""}>
         <Card title={say.records} note={<span className="meta">{exports}</span>}>
           <Loaded answer={pages}>
             {(all) =>

@@ -19,7 +19,7 @@ export interface Decided {
 export function BatchDialog(
   props: Omit<Decided, "results"> & { onDecided(decided: Decided): void; onClose(): void },
 ): ReactNode {
-  const { inbox: say, request } = useWords();
+  const { inbox: say, request, impactOf } = useWords();
   const { decision, briefs } = props;
   async function decide(note: string): Promise<void> {
     const calls = briefs.map(({ callId, digest }) => ({ callId, seen: digest }));
@@ -44,7 +44,7 @@ export function BatchDialog(
             <details className="stack tight">
               <summary>
                 <strong>
-                  <Text>{brief.impact}</Text>
+                  <Text>{impactOf(brief)}</Text>
                 </strong>
                 <span className="meta">
                   <Risk level={brief.riskLevel} /> <Text>{callerOf(brief)}</Text> <Flags brief={brief} />
@@ -60,10 +60,10 @@ export function BatchDialog(
 }
 
 export function BatchOutcome({ decision, briefs, results }: Decided): ReactNode {
-  const { inbox: say, problems } = useWords();
+  const { inbox: say, problems, impactOf } = useWords();
   const stillWaiting = results.filter((result) => result.ok && result.state === "pending").length;
   const failures = results.flatMap((result, index) =>
-    result.ok ? [] : [{ ...result, impact: briefs[index]?.impact }],
+    result.ok ? [] : [{ ...result, impact: briefs[index] && impactOf(briefs[index]) }],
   );
   return (
     <Banner

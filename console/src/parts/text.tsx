@@ -74,7 +74,7 @@ export function summaryOf(args: Json | undefined): string {
   if (typeof args !== "object" || args === null) return "";
   const text = Object.entries(args)
     .map(([name, value]) => `${name}: ${JSON.stringify(value)}`)
-    .join("  ");
+    .join(", ");
   return text.length > 300 ? `${[...text.slice(0, 300)].slice(0, -1).join("")}…` : text;
 }
 

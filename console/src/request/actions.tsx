@@ -23,7 +23,7 @@ export function Actions({
   isStale: boolean;
   decide: Decide;
 }): ReactNode {
-  const { request: say } = useWords();
+  const { request: say, impactOf } = useWords();
   const [open, setOpen] = useState<"reject" | "edit" | "more">();
   const approving = useAction();
   const approveButton = useRef<HTMLButtonElement>(null);
@@ -78,7 +78,7 @@ export function Actions({
           onClose={onClose}
         >
           <p>
-            <Text>{brief.impact}</Text>
+            <Text>{impactOf(brief)}</Text>
           </p>
         </DecisionDialog>
       )}

@@ -50,7 +50,7 @@ function Request({
   path: string;
   onAnswer(brief: Brief): unknown;
 }): ReactNode {
-  const { request: say, statuses } = useWords();
+  const { request: say, statuses, impactOf } = useWords();
   // The arguments never change under the reader's eyes: they ask for the new version.
   const [read, setRead] = useState(latest);
   const hasChanged = latest.state === "pending" && latest.digest !== read.digest;
@@ -86,8 +86,8 @@ function Request({
           </code>
           {brief.state === "pending" && <TimeLeft until={brief.expiresAt} />}
         </div>
-        <h1 data-long={brief.impact.length > 120}>
-          <Text>{brief.impact}</Text>
+        <h1 data-long={impactOf(brief).length > 120}>
+          <Text>{impactOf(brief)}</Text>
         </h1>
         <p className="muted">
           <Text>{say.askedBy(callerOf(brief))}</Text> {brief.state === "pending" && say.onTimeout[brief.onTimeout]}

@@ -106,15 +106,20 @@ export function Approvers({ brief: { requirements, votes } }: Props): ReactNode 
       <ul className="needs">
         {requirements.map((need) => {
           const count = Math.min(need.approvedBy.length, need.quorum);
+          const reason = reasonOf(need, words);
           return (
             <li key={need.rule} data-met={count === need.quorum}>
               {count === need.quorum ? <CircleCheck /> : <CircleDashed />}
               <div className="stack tight">
                 <strong>
-                  <Text>{reasonOf(need, words)}</Text>
+                  <Text>{reason}</Text>
                 </strong>
                 <span className="muted">
-                  <Text>{`${whoDecides(need, words)} · ${need.rule}`}</Text>
+                  <Text>
+                    {[whoDecides(need, words), ...(reason === need.reason ? [words.request.rule(need.rule)] : [])].join(
+                      " · ",
+                    )}
+                  </Text>
                 </span>
                 {need.quorum > 1 && (
                   <progress max={need.quorum} value={count} aria-label={words.inbox.quorum(count, need.quorum)} />

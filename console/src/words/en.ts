@@ -1,9 +1,10 @@
-import type { CallState, ErrorCode, EventType, Status } from "../types";
+import type { Brief, CallState, ErrorCode, EventType, Status } from "../types";
 
 const count = (number: number, one: string): string =>
   `${number.toLocaleString("en")} ${one}${number === 1 ? "" : "s"}`;
 
 export const en = {
+  impactOf: ({ impact }: Brief) => impact,
   locale: "en",
   name: "English",
   units: { millisecond: " ms", second: "s", minute: "m", hour: "h", day: "d" },
@@ -113,6 +114,7 @@ export const en = {
     agentsWords: "In the agent's words",
     unverified: "Not verified",
     why: "Why it asks",
+    rule: (id: string) => `rule ${id}`,
     highRisk: "The tool is high risk",
     repeated: "An identical call has only just ended",
     requester: "the user",
@@ -214,7 +216,7 @@ export const en = {
   } as Record<string, string>,
   audit: {
     lead: "Every attempt, decision and result, in a signed log.",
-    placeholder: "Trace id, or a value such as an order number",
+    placeholder: "Trace id, order number, any value",
     search: "Search",
     filters: "Filters",
     any: "Any",

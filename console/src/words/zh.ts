@@ -1,6 +1,14 @@
 import type { Words } from "./en";
 
+const RISKS = {
+  low: "低风险：应当不会造成什么改动。",
+  medium: "中风险：可能修改数据或联系外部人员。",
+  high: "高风险：可能修改数据、转移资金或造成无法撤销的后果。",
+};
+
 export const zh: Words = {
+  impactOf: ({ impact, impactIsDerived, tool, riskLevel }) =>
+    impactIsDerived ? `调用 ${tool}。${RISKS[riskLevel]}` : impact,
   locale: "zh-CN",
   name: "中文",
   units: { millisecond: " 毫秒", second: " 秒", minute: " 分钟", hour: " 小时", day: " 天" },
@@ -106,6 +114,7 @@ export const zh: Words = {
     agentsWords: "智能体自述",
     unverified: "未经核实",
     why: "审批原因",
+    rule: (id) => `规则 ${id}`,
     highRisk: "该工具为高风险",
     repeated: "相同的调用刚刚结束",
     requester: "用户本人",

@@ -36,7 +36,7 @@ export function briefSections(brief: Brief, say: Phrases, detail: Detail): { sec
   const sections: Section[] = [
     {
       lines: [
-        ...field(say.impact, brief.impact),
+        ...field(say.impact, say.impactOf(brief)),
         ...field(say.tool, brief.description ? `${brief.tool} (${brief.description})` : brief.tool, aside),
         ...field(say.risk, say.risks[brief.riskLevel]),
         ...field(say.agent, brief.agent),

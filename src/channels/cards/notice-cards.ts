@@ -42,7 +42,8 @@ export function bareCard(notice: Notice, say: Phrases): Card {
 export function digestCard(items: readonly { notice: Notice; bare: boolean }[], say: Phrases): Card {
   const sections = items.map(({ notice, bare }): Section => {
     const who = [notice.agent, notice.tenant, notice.user].filter(Boolean).join(" / ");
-    const impact = notice.type === "approval.requested" ? [inert(notice.brief.impact, DIGEST_IMPACT_LENGTH)] : [];
+    const impact =
+      notice.type === "approval.requested" ? [inert(say.impactOf(notice.brief), DIGEST_IMPACT_LENGTH)] : [];
     const summary = [headline(notice, say), ...(bare ? [] : [inert(who, NAME_LENGTH), ...impact])].join(" · ");
     const link = linkTo(notice.url, say.open);
     return { lines: [summary, ...(link ? [] : commands(notice, say))], link };

@@ -1,3 +1,5 @@
+import type { Brief } from "../../model/brief.js";
+
 const en = {
   colon: ": ",
   comma: ", ",
@@ -9,6 +11,7 @@ const en = {
   testText: "This channel works. Requests for approval will appear here.",
   digest: (count: number): string => `${count} items need attention`,
   impact: "Impact (may quote the agent)",
+  impactOf: ({ impact }: Brief): string => impact,
   tool: "Tool",
   risk: "Risk",
   risks: { low: "low", medium: "medium", high: "high" },
@@ -59,6 +62,7 @@ const zh: Phrases = {
   testText: "通道工作正常，审批请求将发送到这里。",
   digest: (count) => `${count} 项待处理`,
   impact: "影响（可能引用智能体的输入）",
+  impactOf: ({ impact, impactIsDerived, tool }) => (impactIsDerived ? `调用 ${tool}` : impact),
   tool: "工具",
   risk: "风险",
   risks: { low: "低", medium: "中", high: "高" },

@@ -132,6 +132,7 @@ export const brief = named(
     riskLevel: z.enum(RISK_LEVELS),
     parameters: anyObject.optional(),
     impact: text,
+    impactIsDerived: z.literal(true).optional(),
     arguments: anyObject,
     checks: z.array(z.object({ argument: text, passed: texts })),
     sensitive: texts,
