@@ -80,9 +80,11 @@ describe.skipIf(lacksChromium)("deciding in the console", () => {
     const { url, call, send } = await serve(serviceProject());
     const { callId } = await call("refund", { cents: 50_000 });
     const page = await visit(`${url}/approvals/${callId}`, "finance-2");
+    // From here on, the page hears no news of the request.
+    const { body: json } = await send(`GET /v1/approvals/${callId}`, { as: "finance-2" });
+    await page.route(`**/v1/approvals/${callId}`, (route) => route.fulfill({ json }));
+    await page.reload();
     await sees(page, "Refunds 500 yuan");
-    // The phone has lost its connection, and gets it back as the button is pressed.
-    await page.route(`**/v1/approvals/${callId}`, (route) => route.abort());
     await send(`POST /v1/approvals/${callId}/approve`, { as: "finance-1", body: { arguments: { cents: 90_000 } } });
     const refusal = page.waitForResponse(/approve$/);
     await button(page, "Approve").click();
