@@ -32,6 +32,7 @@ export const DETECTORS: readonly Detector[] = [
     // A block that was cut short is still a secret, so it runs to the end of the text.
     pattern: /-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----[\s\S]*?(?:-----END [A-Z0-9 ]{1,40}-----|$)/g,
   },
+  token("a private key", /PRIVATE\+KEY\+/, /[^\s+]{1,256}\+[0-9a-f]{8}\+[A-Za-z0-9+/]{44}/),
   token("an AWS access key", /AKIA|ASIA/, /[A-Z0-9]{16}(?![A-Za-z0-9])/),
   {
     kind: "an AWS secret key",

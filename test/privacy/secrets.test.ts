@@ -1,5 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { generatePrivateKey } from "../../src/audit/keys.js";
 import { parseArgumentPath } from "../../src/model/argument-path.js";
 import { maskAll, maskArguments, maskSecrets, sensitiveTexts } from "../../src/privacy/mask.js";
 import { findSecret, maskSecretsInText } from "../../src/privacy/secrets.js";
@@ -24,6 +25,7 @@ test.each([
   ["a bearer token", "Authorization: Bearer ", random(32)],
   ["a password", "Authorization: Basic ", btoa("user:hunter2")],
   ["a private key", "", `-----BEGIN RSA ${"PRIVATE"} KEY-----\n${random(64)}\n-----END RSA PRIVATE KEY-----`],
+  ["a private key", "AUDIT_KEY=", generatePrivateKey("gate.example.com/log")],
   ["a card number", "", "4111 1111 1111 1111"],
   ["a card number", "", "3782-822463-10005"],
   ["a card number", "", "6205500000000000004"],
