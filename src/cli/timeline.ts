@@ -51,7 +51,7 @@ const LABELS: Record<string, string> = {
 /** Told in other words, or of use only to a program. */
 const UNTOLD = new Set(
   `user sessionId guards counts shadow requirements issues digest voter hostsWord deadline recheck final approvedBy
-   onTimeout claimedTool claimedPrincipal`.split(/\s+/),
+   onTimeout claimedTool claimedPrincipal action byTimeout late`.split(/\s+/),
 );
 
 const STAGES = ["access", "schema", "guards", "rules"];
@@ -64,9 +64,16 @@ const FAILED_STAGE: Partial<Record<string, string>> = {
   RULE_DENIED: "rules",
 };
 
+const AT_TIMEOUT: Partial<Record<string, string>> = {
+  approve: "and so it is approved by timeout",
+  fallback: "and so its fallback may run instead",
+};
+
 function titleOf({ type, status, code, approver, durationMs, payload }: AuditRecord): string {
   const ending = status === "SUCCESS" ? "succeeded" : code === "OUTCOME_UNKNOWN" ? "outcome unknown" : "failed";
   const title = type === "call.finished" ? ending : (TITLES[type] ?? type.replace(".", " "));
+  // Neither the time nor the name is the run's own.
+  if (type === "call.finished" && approver !== undefined) return `${approver} found that it had ${ending}`;
   return [
     status === "AUTHORIZED" && type === "call.started" ? "handed to its caller to run" : title,
     approver !== undefined && (type === "call.started" ? `under a standing approval by ${approver}` : `by ${approver}`),
@@ -75,6 +82,9 @@ function titleOf({ type, status, code, approver, durationMs, payload }: AuditRec
       payload.approvedBy.length > 0 &&
       `with the approval of ${listOf(payload.approvedBy.map(String))}`,
     durationMs !== undefined && `after ${formatDuration(durationMs)}`,
+    type === "approval.expired" && AT_TIMEOUT[String(payload?.action)],
+    payload?.byTimeout && "with nobody's approval",
+    payload?.late && "(reported late)",
     code && `[${code}]`,
   ]
     .filter(Boolean)

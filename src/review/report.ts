@@ -5,6 +5,7 @@ import type { DoorGateway } from "../gateway/types.js";
 import { DAY, HOUR, isoTime, MINUTE } from "../model/duration.js";
 import { SallyportError } from "../model/errors.js";
 import { coversTenant } from "../model/principal.js";
+import { OUTCOME_KEPT_MS } from "../state/calls.js";
 import { Findings, outcomeIn } from "./report-findings.js";
 import type { CallCounts, Report } from "./report-types.js";
 
@@ -70,6 +71,8 @@ export async function buildReport(gateway: DoorGateway, options: ReportOptions =
   }));
   const totals = noCalls();
   const findings = new Findings(gateway.policy);
+  /** Where each unknown outcome was counted, for as long as the truth can still take its place. */
+  const unknown = new Map<string | undefined, { bucket: CallCounts; at: number }>();
   let erased = 0;
 
   const period = { since: isoTime(since), until: isoTime(until) };
@@ -79,10 +82,23 @@ export async function buildReport(gateway: DoorGateway, options: ReportOptions =
       if (record.payload === undefined) erased++;
       findings.add(record);
       const outcome = outcomeIn(record);
-      const bucket = outcome && timeline[Math.floor((Date.parse(record.time) - since) / bucketMs)];
+      const at = Date.parse(record.time);
+      const bucket = outcome && timeline[Math.floor((at - since) / bucketMs)];
       if (!outcome || !bucket) continue;
       bucket[outcome]++;
       totals[outcome]++;
+      const earlier = record.type === "call.finished" && unknown.get(record.callId);
+      if (earlier) {
+        earlier.bucket.unknown--;
+        totals.unknown--;
+        unknown.delete(record.callId);
+      }
+      if (outcome !== "unknown") continue;
+      unknown.set(record.callId, { bucket, at });
+      for (const [callId, counted] of unknown) {
+        if (counted.at + OUTCOME_KEPT_MS >= at) break;
+        unknown.delete(callId);
+      }
     }
   }
   const summary = findings.summary((tenant) => tenant === undefined || coversTenant({ tenants }, tenant));

@@ -50,7 +50,7 @@ async function aDay() {
   const [unanswered, lost] = [await call("mail", { cents: 500 }), await call("slow", {})];
   clock.advance(6 * MINUTE);
   for (const callId of [unanswered, lost]) await gateway.resume(callId, { principal });
-  return { cwd, gateway: gateway as any };
+  return { cwd, gateway: gateway as any, unanswered, lost };
 }
 
 const day = { since: "2026-03-02", until: "2026-03-03" };
@@ -124,4 +124,18 @@ test("a report keeps to its tenants and its period, and its counts survive erasu
     waiting: before.waiting,
     erased: payloads,
   });
+});
+
+test("an unknown outcome that is settled counts once, and a trace says who settled it and what nobody approved", async () => {
+  const { cwd, gateway, unanswered, lost } = await aDay();
+  await gateway.reviews.close(lost, { by: "admin-1", outcome: "succeeded" });
+  const { totals, timeline } = await buildReport(gateway, day);
+  expect(totals).toEqual({ succeeded: 6, refused: 9, failed: 1, unknown: 0, held: 5 });
+  expect(timeline[10]).toMatchObject({ succeeded: 3, unknown: 0 });
+
+  const trace = async (id: string) => (await sallyport(["audit", "trace", id], { cwd })).stdout;
+  expect(await trace(lost)).toContain("admin-1 found that it had succeeded\n");
+  expect(await trace(unanswered)).toMatch(
+    /after 5m and so it is approved by timeout\n.*started with nobody's approval/s,
+  );
 });
