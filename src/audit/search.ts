@@ -44,6 +44,13 @@ export function timeOf(time: string | Date | undefined): number | undefined {
   return milliseconds;
 }
 
+/** Swapped ends, easily written with ages, would otherwise look like a period in which nothing happened. */
+export function periodOf(period: Pick<AuditFilter, "since" | "until">): { since?: number; until?: number } {
+  const [since, until] = [timeOf(period.since), timeOf(period.until)];
+  if (since === undefined || until === undefined || since <= until) return { since, until };
+  throw new SallyportError("INVALID_REQUEST", "The period must start before it ends.");
+}
+
 function holds(value: Json, wanted: string): boolean {
   if (typeof value !== "object" || value === null) return String(value) === wanted;
   return Object.values(value).some((inner) => holds(inner, wanted));
@@ -68,8 +75,7 @@ export function matchingRecords(
     ...{ agent, tenant, user, tool, status, code, type, traceId, callId },
     ...order,
     session: filter.sessionId,
-    since: timeOf(filter.since),
-    until: timeOf(filter.until),
+    ...periodOf(filter),
     tenants: filter.tenants === "any" ? undefined : filter.tenants,
     // The database narrows by the value's text; `matches` then makes sure that it is an argument.
     payloadContains: argument && JSON.stringify(String(argument.value)).slice(1, -1),

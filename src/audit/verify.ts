@@ -65,7 +65,11 @@ export class Inspection {
     const signed = parseCheckpoint(String(note));
 
     if (note === null && size === 0) {
-      if (trusted.length > 0) complain("The log is empty, though its key exists. It has been removed or replaced.");
+      if (trusted.length > 0) {
+        complain(
+          "The log is empty, though its key exists. Unless nothing has run yet, it has been removed or replaced.",
+        );
+      }
     } else if (!signed) {
       complain("The log's checkpoint is missing or damaged.");
     } else {
@@ -164,7 +168,8 @@ export async function verifyLog(
   for (const check of checks) verdicts.push(await check.finish(size, store, warnings));
   signal?.throwIfAborted();
   const verification = inspection.conclude(checkpoint, size, () => [...ownAtFirst, ...ownKeys()]);
-  if (size > 0 && options.checkpoint === undefined && !verdicts.some(({ anchoredSize }) => anchoredSize > 0)) {
+  const isHeldToPast = options.checkpoint !== undefined || verdicts.some(({ anchoredSize }) => anchoredSize > 0);
+  if (verification.ok && size > 0 && !isHeldToPast) {
     warnings.push("With no anchor or kept checkpoint, a store put back to an earlier state would pass too.");
   }
   return { ...verification, anchors: verdicts };

@@ -4,7 +4,7 @@ import { generatePrivateKey, KEY_NAME, parsePrivateKey } from "../audit/keys.js"
 import { readKeyEntries } from "../audit/reader.js";
 import { makesItsOwnKeys } from "../gateway/rotation.js";
 import { visible } from "../model/text.js";
-import { withLog } from "./audit-options.js";
+import { anchorNotes, withLog } from "./audit-options.js";
 import { print } from "./context.js";
 import { operator } from "./operator.js";
 import { table } from "./terminal.js";
@@ -52,14 +52,16 @@ export function registerKeys(audit: Command): void {
     .action((options: { as?: string }, command: Command) =>
       withLog(command, async (gateway) => {
         const rotated = await gateway.audit.rotateKey({ by: operator(gateway, options.as) });
+        const anchors = await gateway.anchors.sendNow();
         const lines = [
           "The log is now signed with this key. Give it to whoever verifies the log:",
           rotated.key,
           makesItsOwnKeys(gateway.policy)
             ? "The key file has changed, so back it up again."
             : 'Now take the old key out of "audit.key" wherever a gateway runs.',
+          ...anchorNotes(anchors),
         ];
-        print(command, rotated, () => lines.map(visible).join("\n"));
+        print(command, { ...rotated, anchors }, () => lines.map(visible).join("\n"));
       }),
     );
 }

@@ -1,4 +1,5 @@
 import { type Command, InvalidArgumentError } from "commander";
+import type { AnchorStatus } from "../audit/anchors/anchors.js";
 import type { Progress } from "../audit/scan.js";
 import type { AuditFilter } from "../audit/search.js";
 import type { DoorGateway } from "../gateway/types.js";
@@ -6,7 +7,7 @@ import { parseDuration } from "../model/duration.js";
 import { SallyportError } from "../model/errors.js";
 import { EVENT_TYPES } from "../model/event.js";
 import { STATUS_OF_CODE } from "../model/outcome.js";
-import { didYouMean } from "../model/text.js";
+import { didYouMean, visible } from "../model/text.js";
 import { withGateway } from "./context.js";
 
 /** What the commands that read the log have in common. */
@@ -25,6 +26,13 @@ const STATUSES = [
 /** Needs none of the policy's secrets or code, and writes nothing unasked. */
 export function withLog<Result>(command: Command, work: (gateway: DoorGateway) => Promise<Result>): Promise<Result> {
   return withGateway(command, { purpose: "audit", passive: true }, work);
+}
+
+/** A command that changes the log anchors it too, since no gateway may be running. This tells of each failure. */
+export function anchorNotes(statuses: readonly AnchorStatus[]): string[] {
+  return statuses
+    .filter(({ error }) => error !== undefined)
+    .map(({ name, error }) => visible(`Note: The anchor ${name} lacks this (${error}). Run "sallyport audit anchor".`));
 }
 
 /** `7d` is seven days ago. A date or a time with no zone is in UTC, as the log is. */

@@ -6,7 +6,7 @@ import { formatDuration, SECOND } from "../model/duration.js";
 import { SallyportError } from "../model/errors.js";
 import { visible } from "../model/text.js";
 import { describeStore } from "../store/open.js";
-import { counted, timeOption, withLog, withProgress } from "./audit-options.js";
+import { anchorNotes, counted, timeOption, withLog, withProgress } from "./audit-options.js";
 import { print } from "./context.js";
 import { operator } from "./operator.js";
 import { table } from "./terminal.js";
@@ -89,7 +89,9 @@ export function registerUpkeep(audit: Command): void {
         if (planned.payloads + planned.rows > 0) await confirm(erasureText(planned, false));
       }
       const erasure = await gateway.audit.erase(request);
-      print(command, erasure, () => erasureText(erasure, !options.dryRun));
+      const anchors = options.dryRun ? [] : await gateway.anchors.sendNow();
+      const lines = [erasureText(erasure, !options.dryRun), ...anchorNotes(anchors)];
+      print(command, { ...erasure, anchors }, () => lines.join("\n"));
       if (erasure.running > 0 && !options.dryRun) process.exitCode = 1;
     }),
   );
@@ -120,6 +122,7 @@ export function registerUpkeep(audit: Command): void {
           : `${counted(recovered.closed, "open call")} closed as unknown; see "sallyport admin reviews".`,
         "Restart every gateway, and give the new log's key to whoever verifies it:",
         recovered.key,
+        ...anchorNotes(anchors),
       ];
       print(command, { ...recovered, file, anchors }, () => lines.map(visible).join("\n"));
     }),

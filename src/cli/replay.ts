@@ -96,6 +96,9 @@ export function register(program: Command): void {
         ),
       );
       print(command, result, () => replayText(result));
-      if (options.failOn?.some((what) => result[FAILS_ON[what]] > 0)) process.exitCode = 1;
+      // The wrong store or a mistyped name must not pass for a policy that changes nothing.
+      const fails = (what: FailOn): boolean =>
+        result[FAILS_ON[what]] > 0 || (what === "unjudged" && result.calls === 0);
+      if (options.failOn?.some(fails)) process.exitCode = 1;
     });
 }

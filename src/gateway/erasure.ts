@@ -1,13 +1,15 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
-import { type Leaf, recordOf } from "../audit/entry.js";
+import { type Entry, type Leaf, recordOf } from "../audit/entry.js";
 import { hasOwnPayload, notAsSigned } from "../audit/history.js";
 import { scan } from "../audit/scan.js";
 import { timeOf } from "../audit/search.js";
 import { isoTime } from "../model/duration.js";
 import type { AuditRecord } from "../model/event.js";
 import { identifierProblem } from "../model/faithful.js";
+import { quote } from "../model/text.js";
 import { MASK, maskSecretsInText } from "../privacy/secrets.js";
 import { type Fate, HOLDERS, type Holder, type Selector, selectedRows, selects } from "../state/erasure.js";
+import type { StoreReader } from "../store/store.js";
 import type { Core } from "./core.js";
 import { invalid, noteOf } from "./people.js";
 import { keeperOf } from "./rotation.js";
@@ -32,6 +34,15 @@ function selectorOf({ user, tenant, traceId, before }: ErasureRequest, now: numb
   const time = timeOf(before);
   if (time !== undefined && time > now) throw invalid(`${isoTime(time)} is in the future.`);
   return { user, tenant, traceId, before: time };
+}
+
+/** "Nothing to erase" would pass for success, and `audit trace` takes either kind of id. */
+async function refuseCallId(store: StoreReader, id: string): Promise<void> {
+  const [ofTrace] = await store.entries({ traceId: id, limit: 1, largestPayload: 0 });
+  const [ofCall] = ofTrace ? [] : await store.entries({ callId: id, limit: 1, largestPayload: 0 });
+  if (!ofCall) return;
+  const { traceId = "" } = JSON.parse(ofCall.entry) as Entry;
+  throw invalid(`Nothing was erased: that is a call's id. Its trace is ${quote(traceId, 300)}.`);
 }
 
 /** Only where it stands alone, so that the user `17` leaves ticket `4170` readable. */
@@ -74,6 +85,7 @@ export async function erase(core: Core, request: ErasureRequest): Promise<Erasur
   const selector = selectorOf(request ?? {}, await store.now());
   const approver = keeperOf(core.policy, request.by);
   const note = noteOf(request.note);
+  if (selector.traceId !== undefined) await refuseCallId(store, selector.traceId);
   const erasure: Erasure = { payloads: 0, rows: 0, cancelled: 0, running: 0, warnings: [] };
   const running = new Set<string | undefined>();
 

@@ -1,5 +1,5 @@
 import type { Progress } from "../audit/scan.js";
-import { matchingRecords, timeOf } from "../audit/search.js";
+import { matchingRecords, periodOf } from "../audit/search.js";
 import type { Requirement } from "../model/brief.js";
 import { DAY } from "../model/duration.js";
 import type { AuditRecord } from "../model/event.js";
@@ -92,7 +92,7 @@ function isAttempt({ type, payload }: AuditRecord): boolean {
 /** Runs recorded calls against a candidate policy. It reaches no tool, upstream or lookup, and writes nothing. */
 export async function replay(store: StoreReader, candidate: Policy, options: ReplayOptions): Promise<Replay> {
   const { until, limit, onProgress } = options;
-  const since = timeOf(options.since) ?? Number.NEGATIVE_INFINITY;
+  const since = periodOf(options).since ?? Number.NEGATIVE_INFINITY;
   const judge = new Judge(candidate);
   for await (const records of matchingRecords(store, { type: "policy.loaded" })) {
     for (const { policy, payload } of records) judge.outlines.set(policy, outlineOf(payload?.document));

@@ -1,5 +1,5 @@
 import { execFile, spawnSync } from "node:child_process";
-import { readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { describe, expect, test } from "vitest";
@@ -8,13 +8,13 @@ import { lacks, scratchFolder } from "../support/environment.js";
 import { openGateway } from "../support/gateway.js";
 import { ann, frozenClock, ledger, refund, shopPolicy } from "../support/shop.js";
 import { querySqlite } from "../support/stores.js";
-import { preview } from "./support.js";
+import { keyOf, preview } from "./support.js";
 
-async function project() {
+async function project(rest: object = {}) {
   const rules = [{ id: "large", tools: ["refund"], when: "args.cents > 100", effect: "ask", approvers: ["finance"] }];
   const policy = shopPolicy(
     { guards: [{ arg: "cents", type: "range", max: 1000 }], impact: "Refunds {{ args.cents }}" },
-    { rules },
+    { rules, ...rest },
   );
   const cwd = scratchFolder({ "sallyport.yaml": JSON.stringify(policy) });
   const gateway = await openGateway(join(cwd, "sallyport.yaml"), { tools: ledger().tools });
@@ -118,6 +118,10 @@ test("search takes each filter, and says what is wrong with a bad one", async ()
     code: 2,
     stderr: expect.stringContaining("Give a time"),
   });
+  expect(await run("search", "--since", "1d", "--until", "7d")).toMatchObject({
+    code: 1,
+    stderr: "The period must start before it ends.\n",
+  });
   expect((await run("search", "--code", "GUARD_VIOLATON")).stderr).toContain('Did you mean "GUARD_VIOLATION"?');
 });
 
@@ -139,6 +143,7 @@ test("verify exits 1 and names the first entry that was edited or deleted by han
     code: 1,
     stdout: "FAILED: the log does not verify.\n  Entry 3 has a changed payload.\n  Entry 6 is missing.\n",
   });
+  expect((await run("verify")).stdout).not.toContain("would pass too");
   const { stderr } = await run("verify", "--key", ".sallyport/sallyport.db.key");
   expect(stderr).toContain("That is the private key");
   expect(stderr).not.toContain(readFileSync(join(cwd, ".sallyport/sallyport.db.key"), "utf8").trim().slice(-20));
@@ -165,6 +170,42 @@ test("an erasure's note does not keep the name that was to be forgotten", async 
   await run("erase", "--user", "u-1", "--note", "Asked by U-1 (u-1), in ticket u-10", "--yes");
   const [record] = await gateway.audit.search({ type: "payloads.erased" });
   expect(record!.payload!.note).toBe("Asked by [masked] ([masked]), in ticket u-10");
+});
+
+test("an erasure given a call's id names its trace, rather than finding nothing", async () => {
+  const { gateway, run } = await project();
+  const { callId } = await gateway.call(preview(1, { context: { traceId: "story" } }));
+  expect(await run("erase", "--trace", callId, "--yes")).toMatchObject({
+    code: 1,
+    stderr: `Nothing was erased: that is a call's id. Its trace is "story".\n`,
+  });
+  expect((await run("erase", "--trace", "story", "--yes")).stdout).toContain("Erased 2 payloads");
+});
+
+test("a rotation, an erasure and a recovery are anchored at once, or say that they are not", async () => {
+  const path = join(scratchFolder({}), "anchor");
+  mkdirSync(path);
+  const { gateway, run } = await project({ audit: { anchors: { share: { type: "directory", path } } } });
+  await gateway.call(preview(1));
+  await gateway.close();
+  for (const command of [["rotate-key"], ["erase", "--user", "u-1", "--yes"]]) {
+    await run(...command);
+    const { size, anchors } = (await run("verify", "--json")).json();
+    expect(anchors[0].anchoredSize).toBe(size);
+  }
+  renameSync(path, `${path}-away`);
+  expect(await run("rotate-key")).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining("anchor share lacks this"),
+  });
+  renameSync(`${path}-away`, path);
+  const { anchors } = (await run("recover", "old.bundle", "--yes", "--json")).json();
+  expect(anchors).toMatchObject([{ lagEntries: 0 }]);
+});
+
+test("a new log whose key is supplied is not simply called removed", async () => {
+  const cwd = scratchFolder({ "sallyport.yaml": JSON.stringify({ audit: { key: keyOf("test/log").private } }) });
+  expect((await sallyport(["audit", "verify"], { cwd })).stdout).toContain("Unless nothing has run yet");
 });
 
 describe.skipIf(lacks("script, from util-linux", spawnSync("script", ["--version"]).status === 0))(

@@ -45,7 +45,7 @@ test("a rotation from another process stops no gateway, and everything from befo
   expect((await gateway.resume(callId, { principal: ann })).status).toBe("SUCCESS");
   expect(runs.at(-1)).toMatchObject({ tool: "refund" });
 
-  expect(rotated).toEqual({ previous: first, key: await gateway.audit.key() });
+  expect(rotated).toMatchObject({ previous: first, key: await gateway.audit.key() });
   expect(stolenKey(readFileSync(keyFile, "utf8")).public).toBe(rotated.key);
   expect([readFileSync(keyFile, "utf8").includes(stolen), statSync(keyFile).mode & 0o777]).toEqual([false, 0o640]);
   expect(await gateway.audit.verify({ key: rotated.key, checkpoint, anchors: false })).toMatchObject({

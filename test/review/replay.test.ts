@@ -175,3 +175,11 @@ test("it says which calls it cannot judge", async () => {
   expect(result.obstacles).toEqual({ masked: 2, not_looked_up: 2, guard_in_code: 3, erased: 3 });
   expect(result.unjudgedCalls[0]).toMatchObject({ tool: "mail", obstacle: "masked", callId: expect.any(String) });
 });
+
+test("a replay of nothing does not pass for one that changes nothing", async () => {
+  const cwd = scratchFolder({ "sallyport.yaml": JSON.stringify(basePolicy()), "code.mjs": CODE });
+  const run = (...args: string[]) => sallyport(["replay", ...args], { cwd });
+  expect(await run("--fail-on", "unjudged")).toMatchObject({ code: 1, stdout: expect.stringContaining("No recorded") });
+  expect((await run("--fail-on", "change")).code).toBe(0);
+  expect((await run("--since", "1h", "--until", "2h")).stderr).toContain("must start before it ends");
+});
