@@ -40,6 +40,19 @@ function wording(issue: z.core.$ZodRawIssue): string | undefined {
   return undefined;
 }
 
+/** These are split at commas later. */
+const TAKES_COMMAS: ReadonlySet<unknown> = new Set(["days", "hours"]);
+
+/** Where `a, b` was written without brackets, and so was read as a list of one. A guard on that would guard nothing. */
+function unsplitLists(given: unknown, read: unknown, path: Path): Path[] {
+  if (typeof given === "string") {
+    const hasComma = /[,，、]/.test(given.replace(/\{[^{}]*\}/g, ""));
+    return hasComma && Array.isArray(read) && read.length === 1 && !TAKES_COMMAS.has(path.at(-1)) ? [path] : [];
+  }
+  if (!isJsonObject(given) || !isJsonObject(read) || given === read) return [];
+  return Object.entries(given).flatMap(([key, member]) => unsplitLists(member, read[key], [...path, key]));
+}
+
 export function readValue<Schema extends z.ZodType>(
   draft: Draft,
   schema: Schema,
@@ -57,6 +70,8 @@ export function readValue<Schema extends z.ZodType>(
       draft.report(at, `${sentence}${/[.?]$/.test(sentence) ? "" : "."}${cause}`);
     }
   }
+  for (const at of unsplitLists(value, parsed.data, path))
+    draft.report(at, 'It has a comma but no brackets. Write several items as [a, b], or one as ["a, b"].');
   return parsed.data;
 }
 

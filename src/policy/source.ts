@@ -1,9 +1,10 @@
 import { readFileSync } from "node:fs";
 import { relative } from "node:path";
 import { isAlias, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument } from "yaml";
-import { messageOf } from "../model/errors.js";
+import { messageOf, SallyportError } from "../model/errors.js";
 import { type Location, type Path, PolicyError } from "./problems.js";
 import { typographyHint } from "./typography.js";
+import { yamlFaults } from "./yaml-faults.js";
 
 /** A file's value, and the way back from a place in that value to a line. */
 export interface Source {
@@ -16,38 +17,44 @@ export function objectSource(value: unknown): Source {
   return { value, locate: () => ({ depth: 0 }) };
 }
 
-export function readText(path: string, file: string = path): string {
+const UNREADABLE: Partial<Record<string, string>> = {
+  ENOENT: "There is no such file.",
+  EISDIR: "It is a folder, not a file.",
+  ERR_ENCODING_INVALID_ENCODED_DATA: "The file is not UTF-8 text. Save it as UTF-8.",
+};
+
+/** `refuse` makes the error for a file that cannot be read. */
+export function readText(
+  path: string,
+  refuse: (message: string) => Error = (message) => new SallyportError("INVALID_REQUEST", `${path}: ${message}`),
+): string {
   try {
     return new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(path));
   } catch (error) {
-    const explanations: Partial<Record<string, string>> = {
-      ENOENT: "There is no such file.",
-      ERR_ENCODING_INVALID_ENCODED_DATA: "The file is not UTF-8 text. Save it as UTF-8.",
-    };
-    const message = explanations[(error as NodeJS.ErrnoException).code ?? ""] ?? messageOf(error);
-    throw new PolicyError([{ file, path: "", message }]);
+    throw refuse(UNREADABLE[(error as NodeJS.ErrnoException).code ?? ""] ?? messageOf(error));
   }
 }
 
 /** Reads YAML, or JSON, which is a part of it. Throws a `PolicyError` for a file that cannot be read or parsed. */
 export function readSource(path: string): Source {
   const fromHere = relative(process.cwd(), path);
-  const file = fromHere.startsWith("..") ? path : fromHere;
+  const file = fromHere === "" || fromHere.startsWith("..") ? path : fromHere;
   const lines = new LineCounter();
-  // Pretty errors would quote the line, which may hold a secret.
-  const text = readText(path, file);
+  // In YAML a lone CR ends a line. The parser misses that, and a comment would swallow what follows.
+  const text = readText(path, (message) => new PolicyError([{ file, path: "", message }])).replace(/\r(?!\n)/g, "\n");
   const textLines = text.split("\n");
+  // Pretty errors would quote the line, which may hold a secret.
   const document = parseDocument(text, { lineCounter: lines, merge: true, prettyErrors: false });
   const at = (offset: number): Location => {
     const { line, col } = lines.linePos(offset);
     return { file, line, column: col };
   };
 
-  const faults = [...document.errors, ...document.warnings];
+  const faults = yamlFaults(document);
   if (faults.length > 0) {
-    const problems = faults.map(({ pos, message }) => {
-      const location = at(pos[0]);
-      return { ...location, path: "", message: `${message}.${typographyHint(textLines, location.line)}` };
+    const problems = faults.map(({ offset, message }) => {
+      const location = at(offset);
+      return { ...location, path: "", message: message + typographyHint(textLines, location.line) };
     });
     throw new PolicyError(problems);
   }

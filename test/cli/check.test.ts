@@ -18,6 +18,11 @@ const messages = (problems: any[]) => problems.map(({ path, message }) => `${pat
 const like = (...patterns: RegExp[]) => patterns.map((pattern) => expect.stringMatching(pattern));
 
 describe("check", () => {
+  it("does not blame the policy for a prompt that cannot be read", async () => {
+    const { code, stderr } = await check(policyFor({}), { "prompts/a.md": "" }, "--prompt", "prompts");
+    expect([code, stderr]).toEqual([1, "prompts: It is a folder, not a file.\n"]);
+  });
+
   it("reports every mistake with its line, in JUnit too", async () => {
     const policy = "tools:\n  a: { risk_level: hgih }\n  b: { alowed_roles: [x] }\n";
     const { code, stderr, cwd } = await check(policy, {}, "--junit", "out/junit.xml");

@@ -119,6 +119,14 @@ describe("init", () => {
     expect((await sallyport(["init", "--from", "c.json", "--only", "good"], { cwd })).code).toBe(0);
   });
 
+  it.each([
+    ["missing.json", /^missing.json: There is no such file/],
+    ["pasted.json", /^pasted.json:1: .*code fence/],
+  ])("says why it cannot read %s", async (file, cause) => {
+    const cwd = scratchFolder({ "pasted.json": '```json\n{ "mcpServers": {} }\n```\n' });
+    expect(await sallyport(["init", file], { cwd })).toMatchObject({ code: 1, stderr: expect.stringMatching(cause) });
+  });
+
   it("with no server writes a policy that passes check", async () => {
     const cwd = scratchFolder();
     await sallyport(["init"], { cwd });

@@ -34,6 +34,8 @@ tools:
     approval: { timeout: 5m }
     parameters: { type: object, properties: { to: { type: string } } }
 `;
+const rule = (line: string) => `${MAIL}rules:\n  - id: r\n    effect: deny\n    ${line}\n`;
+const guard = (...lines: string[]) => `${MAIL}    guards:\n      - ${["arg: to", ...lines].join("\n        ")}\n`;
 
 test("every mistake is reported at once, with its line and the nearest name", async () => {
   const text = `version: 1
@@ -80,6 +82,10 @@ environments:
 
 test.each([
   ["a BOM and CRLF", `\ufeff${MAIL.replaceAll("\n", "\r\n")}`],
+  ["a lone CR after a comment", `# Mine\r${MAIL}`],
+  ["a comma inside a pattern's braces", guard("type: text", "forbid_patterns: x{2,3}")],
+  ["commas in quoted items", guard("type: text", 'forbid_words: ["x, y", "甲，乙"]')],
+  ["days parted by commas", rule('outside: { days: "mon-fri, sat, sun", zone: UTC }')],
   ["capitals", MAIL.replace("high", "HIGH")],
   ["a time in words", MAIL.replace("5m", "5 minutes")],
   ["a time in Chinese", MAIL.replace("5m", "5分钟")],
@@ -130,7 +136,22 @@ test.each([
   ["curly quotes", MAIL.replace("high", "“high”"), /:7 .*curly/],
   ["nothing", "# only a comment\n", /It is empty/],
   ["a newer version", MAIL.replace("version: 1", "version: 2"), /:1 It must be 1/],
-  ["a number for a name", MAIL.replace("{ roles", "{ tenant: 007, roles"), /:3 It must be text; put it in quotes/],
+  ["a number for a name", MAIL.replace("{ roles", "{ tenant: 7, roles"), /:3 It must be text; put it in quotes/],
+  ["a leading zero", MAIL.replace("{ roles", "{ tenant: 007, roles"), /:3 .*lose its spelling/],
+  ["a version on a command line", `${MAIL}upstreams: { u: { command: u, args: [2.0] } }`, /:11 .*lose its spelling/],
+  ["a negation that YAML takes for a tag", rule("when: ! has(args.to)"), /:14 .*starts with ! needs quotes/],
+  ["a negation with no space", rule("when: !has(args.to)"), /:14 .*starts with ! needs quotes/],
+  ["a bare star", rule("tools: [*]"), /:14 .*starts with \* or & needs quotes/],
+  ["a condition that starts with a quote", rule('when: "a" in session.labels'), /:14 .*quotes around the whole/],
+  ["a bare template", `${MAIL}    impact: {{ args.to }}`, /:11 .*starts with \{\{ needs quotes/],
+  ["a Windows path in double quotes", `${MAIL}store: "C:\\Users\\a.db"`, /:11 .*single quotes/],
+  ["two documents", `${MAIL}---\nrules: []`, /:11 A second document/],
+  ["full-width letters", MAIL.replace("high", "ｈｉｇｈ"), /:7 .*full-width letters/],
+  ["a // comment", `// Mine\n{\n"version": 1\n}`, /^\S+:1 .*comment starts with #\.$/],
+  ["a code fence", `\`\`\`yaml\n# Mine\n${MAIL}\`\`\`\n`, /^\S+:1 .*code fence; remove it\.$/],
+  ["labels without brackets", `${MAIL}    labels: untrusted, private`, /:11 .*comma but no brackets/],
+  ["exclusions without brackets", guard("type: path", "within: .", "except: .env, .git"), /:15 .*no brackets/],
+  ["words joined by a full-width comma", guard("type: text", "forbid_words: [密码，口令]"), /:14 A full-width comma/],
 ])("a file with %s is refused with the cause", async (_name, text, cause) => {
   expect((await mistakes(text)).join("\n")).toMatch(cause);
 });
