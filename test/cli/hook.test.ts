@@ -42,18 +42,20 @@ describe("hook", () => {
 
   it("denies with the reason, and hands over the path that it checked", async () => {
     const { cwd, hook } = await codingProject();
-    for (const [tool, input, reason] of [
+    const denials = [
       ["Write", { file_path: join(cwd, ".claude/settings.json") }, "excluded"],
       ["Edit", { file_path: join(cwd, "sallyport.yaml") }, "gateway's own files"],
       ["Glob", { pattern: "/etc/*" }, "forbidden"],
       ["Monitor", { command: "ls" }, 'no tool "Monitor"'],
-    ] as const) {
+    ] as const;
+    const checks = denials.map(async ([tool, input, reason]) => {
       expect(decisionOf(await hook(use("PreToolUse", tool, input)))).toMatchObject({
         hookEventName: "PreToolUse",
         permissionDecision: "deny",
         permissionDecisionReason: expect.stringContaining(reason),
       });
-    }
+    });
+    await Promise.all(checks);
     expect(decisionOf(await hook(use("PreToolUse", "Grep", { pattern: "a", path: "src" })))).toMatchObject({
       permissionDecision: "ask",
       updatedInput: { pattern: "a", path: join(cwd, "src") },
@@ -92,7 +94,8 @@ describe("hook", () => {
       { cwd: project(policy), input: '{"hook_event_name":"PreToolUse"}' },
       { cwd: project(policy), input: use("PostToolUse", "Read", {}) },
     ];
-    for (const options of failures) expect(await sallyport(["hook"], options)).toMatchObject({ code: 2, stdout: "" });
+    const answers = await Promise.all(failures.map((options) => sallyport(["hook"], options)));
+    expect(answers).toMatchObject(failures.map(() => ({ code: 2, stdout: "" })));
   });
 
   it("never has the gateway run a tool that the agent runs too", async () => {
