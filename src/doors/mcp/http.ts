@@ -16,6 +16,12 @@ export interface McpEndpoint {
   close(): Promise<void>;
 }
 
+/** A body of declared length is read whole, which costs far less than counting it through a stream. */
+async function readBody(request: Request): ReturnType<typeof readRequestBody> {
+  const fits = Number(request.headers.get("content-length") ?? Number.NaN) <= LIMITS.requestBytes;
+  return fits ? { tooLarge: false, text: await request.text() } : readRequestBody(request, LIMITS.requestBytes);
+}
+
 /** MCP over Streamable HTTP, for clients of both generations. */
 export function createMcpEndpoint(gateway: DoorGateway): McpEndpoint {
   const rounds = new Rounds();
@@ -26,7 +32,7 @@ export function createMcpEndpoint(gateway: DoorGateway): McpEndpoint {
     async handle(request, principal) {
       let body: unknown;
       try {
-        const read = request.method === "POST" ? await readRequestBody(request, LIMITS.requestBytes) : undefined;
+        const read = request.method === "POST" ? await readBody(request) : undefined;
         if (read?.tooLarge) return errorResponse(413, `A request may have at most ${LIMITS.requestBytes} bytes.`);
         body = read && JSON.parse(read.text);
       } catch {

@@ -1,72 +1,152 @@
 import { randomUUID } from "node:crypto";
 import {
+  isJsonContentType,
   type JSONRPCMessage,
   ProtocolErrorCode,
+  parseJSONRPCMessage,
   type RequestId,
-  WebStandardStreamableHTTPServerTransport,
+  type Transport,
 } from "@modelcontextprotocol/server";
-import { isJsonObject } from "../../model/json.js";
-import { untilEnded } from "./streams.js";
+import { errorResponse } from "./errors.js";
+import { Reply } from "./reply.js";
 
-/** An old client's session. It adds what the SDK leaves out: a request ends when its client goes or cancels it. */
-export class SessionTransport extends WebStandardStreamableHTTPServerTransport {
+const LARGEST_BATCH = 100;
+
+/** One POST that holds requests. Only the 2025-03-26 revision sends more than one. */
+interface Post {
+  reply: Reply;
+  owed: Set<RequestId>;
+}
+
+/**
+ * An old client's session over Streamable HTTP. Unlike the SDK's transport, it answers a quick request without a
+ * stream, and ends a request when its client goes or cancels it. Streams cannot be resumed.
+ */
+export class SessionTransport implements Transport {
+  readonly sessionId: string = randomUUID();
   lastUsed: number = Date.now();
-  readonly #unanswered: Map<RequestId, Request> = new Map();
-  #streams: number = 0;
-
-  constructor() {
-    super({ sessionIdGenerator: randomUUID });
-  }
+  onclose?: Transport["onclose"];
+  onmessage?: Transport["onmessage"];
+  readonly #unanswered: Map<RequestId, Post> = new Map();
+  #versions: readonly string[] = [];
+  #listener: Reply | undefined;
+  #isClosed = false;
 
   get isBusy(): boolean {
-    return this.#unanswered.size > 0 || this.#streams > 0;
+    return this.#unanswered.size > 0 || this.#listener !== undefined;
   }
 
-  async serve(request: Request, parsedBody: unknown): Promise<Response> {
+  async start(): Promise<void> {}
+
+  setSupportedProtocolVersions(versions: string[]): void {
+    this.#versions = versions;
+  }
+
+  speaks(version: string | null): boolean {
+    return version === null || this.#versions.includes(version);
+  }
+
+  async serve(request: Request, body: unknown): Promise<Response> {
     this.lastUsed = Date.now();
-    if (request.method === "GET") return this.#stream(request);
-    const messages = [parsedBody].flat().filter(isJsonObject);
-    const ids = messages.flatMap(({ id, method }) => (method && id !== undefined ? [id as RequestId] : []));
-    for (const id of ids) this.#unanswered.set(id, request);
-    const response = await this.handleRequest(request, { parsedBody });
-    if (!response.ok) {
-      for (const id of ids) this.#unanswered.delete(id);
-      return response;
+    if (request.method === "DELETE") return this.close().then(() => new Response(null));
+    const accepted = request.headers.get("accept") ?? "";
+    const needed = request.method === "POST" ? ["application/json", "text/event-stream"] : ["text/event-stream"];
+    if (!needed.every((type) => accepted.includes(type))) {
+      return errorResponse(406, `The Accept header must list ${needed.join(" and ")}.`);
     }
-    for (const { method, params } of messages) {
-      if (method === "notifications/cancelled" && isJsonObject(params)) this.#drop(params.requestId as RequestId);
-    }
-    // Streams cannot be resumed here, so an answer to a client that has gone could never be delivered.
+    return request.method === "POST" ? this.#receive(request, body) : this.#listen(request);
+  }
+
+  async send(message: JSONRPCMessage, options?: { relatedRequestId?: RequestId }): Promise<void> {
+    const isAnswer = !("method" in message);
+    const id = isAnswer ? message.id : options?.relatedRequestId;
+    if (id === undefined) return this.#listener?.send(message);
+    const post = this.#unanswered.get(id);
+    if (isAnswer) this.#settle(id, message);
+    else if (post) post.reply.send(message);
+    else throw new Error("The request has ended.");
+  }
+
+  async close(): Promise<void> {
+    if (this.#isClosed) return;
+    this.#isClosed = true;
+    for (const id of this.#unanswered.keys()) this.#settle(id);
+    this.#listener?.end();
+    this.onclose?.();
+  }
+
+  #listen(request: Request): Promise<Response> | Response {
+    if (this.#listener) return errorResponse(409, "This session already has a stream open.");
     const leave = (): void => {
-      for (const id of ids) if (this.#unanswered.get(id) === request) this.#drop(id);
+      reply.end();
+      if (this.#listener === reply) this.#listener = undefined;
+      this.lastUsed = Date.now();
     };
-    if (request.signal.aborted) leave();
-    else if (ids.length > 0) request.signal.addEventListener("abort", leave);
-    return response;
+    const reply = new Reply(this.sessionId, leave);
+    this.#listener = reply;
+    reply.open();
+    whenGone(request, leave);
+    return reply.response;
   }
 
-  override send(message: JSONRPCMessage, options?: { relatedRequestId?: RequestId }): Promise<void> {
-    if (!("method" in message) && message.id !== undefined) {
-      this.#unanswered.delete(message.id);
-      this.lastUsed = Date.now();
+  #receive(request: Request, body: unknown): Promise<Response> | Response {
+    if (!isJsonContentType(request.headers.get("content-type"))) {
+      return errorResponse(415, "The Content-Type header must be application/json.");
     }
-    return super.send(message, options);
-  }
+    const messages = messagesIn(body);
+    if (!messages) {
+      const expected = `a JSON-RPC message, or a list of 1 to ${LARGEST_BATCH}`;
+      return errorResponse(400, `The body must be ${expected}.`, ProtocolErrorCode.ParseError);
+    }
+    const ids = messages.flatMap((message) => ("method" in message && "id" in message ? [message.id] : []));
+    const owed = new Set(ids);
+    if (owed.size < ids.length || ids.some((id) => this.#unanswered.has(id))) {
+      return errorResponse(400, "A request with this id is still open.");
+    }
 
-  async #stream(request: Request): Promise<Response> {
-    this.#streams++;
-    return untilEnded(await this.handleRequest(request), request, () => {
-      this.#streams--;
-      this.lastUsed = Date.now();
-    });
+    const leave = (): void => {
+      for (const id of owed) this.#drop(id);
+    };
+    const post = owed.size > 0 ? { reply: new Reply(this.sessionId, leave), owed } : undefined;
+    if (Array.isArray(body)) post?.reply.open();
+    for (const id of owed) this.#unanswered.set(id, post as Post);
+    for (const message of messages) {
+      this.onmessage?.(message, { request });
+      if ("method" in message && message.method === "notifications/cancelled") {
+        this.#settle(message.params?.requestId as RequestId);
+      }
+    }
+    if (!post) return new Response(null, { status: 202 });
+    whenGone(request, leave);
+    return post.reply.response;
   }
 
   #drop(id: RequestId): void {
-    if (!this.#unanswered.has(id)) return;
     this.onmessage?.({ jsonrpc: "2.0", method: "notifications/cancelled", params: { requestId: id } });
-    this.closeSSEStream(id);
-    // With the stream closed this reaches nobody, but only an answer makes the SDK forget the request.
-    const error = { code: ProtocolErrorCode.InternalError, message: "Cancelled" };
-    this.send({ jsonrpc: "2.0", id, error }).catch(() => {});
+    this.#settle(id);
+  }
+
+  #settle(id: RequestId, answer?: JSONRPCMessage): void {
+    const post = this.#unanswered.get(id);
+    if (!post) return;
+    this.#unanswered.delete(id);
+    this.lastUsed = Date.now();
+    post.owed.delete(id);
+    if (post.owed.size === 0) post.reply.end(answer);
+    else if (answer) post.reply.send(answer);
+  }
+}
+
+function whenGone({ signal }: Request, leave: () => void): void {
+  if (signal.aborted) leave();
+  else signal.addEventListener("abort", leave);
+}
+
+function messagesIn(body: unknown): JSONRPCMessage[] | undefined {
+  const given = Array.isArray(body) ? body : [body];
+  try {
+    return given.length > 0 && given.length <= LARGEST_BATCH ? given.map(parseJSONRPCMessage) : undefined;
+  } catch {
+    return undefined;
   }
 }

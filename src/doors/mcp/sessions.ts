@@ -31,7 +31,7 @@ export class Sessions {
   }
 
   async handle(request: Request, body: unknown, principal: Principal): Promise<Response> {
-    if (isInitializeRequest(body)) return this.#open(request, body, principal);
+    if (Object(body).method === "initialize" && isInitializeRequest(body)) return this.#open(request, body, principal);
     const id = request.headers.get("mcp-session-id");
     // Clients take 405 to mean that there is no stream to listen to.
     if (id === null && request.method !== "POST") return errorResponse(405, "Without a session, only POST is allowed.");
@@ -41,6 +41,12 @@ export class Sessions {
     const isOwn = session && isSamePrincipal(session.principal, principal);
     if (!isOwn || !isDeepStrictEqual(session.principal.roles, principal.roles)) {
       return errorResponse(404, "Session not found");
+    }
+    if (!session.transport.speaks(request.headers.get("mcp-protocol-version"))) {
+      return errorResponse(400, "The MCP-Protocol-Version header names a revision that a session cannot speak.");
+    }
+    if ([body].flat().some((message) => Object(message).method === "initialize")) {
+      return errorResponse(400, "This session has been initialized already.");
     }
     this.#sessions.delete(id);
     this.#sessions.set(id, session);
@@ -57,12 +63,12 @@ export class Sessions {
     const transport = new SessionTransport();
     const release = this.#quota.take(principal) ?? this.#makeRoom(principal);
     transport.onclose = () => {
-      this.#sessions.delete(transport.sessionId ?? "");
+      this.#sessions.delete(transport.sessionId);
       release?.();
     };
     await server.connect(transport);
     const response = release ? await transport.serve(request, body) : errorResponse(429, "Too many open sessions.");
-    if (response.ok && transport.sessionId) this.#sessions.set(transport.sessionId, { principal, transport });
+    if (response.ok) this.#sessions.set(transport.sessionId, { principal, transport });
     else await transport.close();
     return response;
   }

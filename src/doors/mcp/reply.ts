@@ -1,0 +1,85 @@
+import type { UnderlyingSource } from "node:stream/web";
+import type { JSONRPCMessage } from "@modelcontextprotocol/server";
+import { SECOND } from "../../model/duration.js";
+
+const STREAM_AFTER_MS = SECOND;
+const KEEP_ALIVE_MS = 15 * SECOND;
+/** Past this, a client that does not read loses notifications, instead of making the gateway grow. */
+const MOST_UNREAD_BYTES = 2 ** 20;
+
+/**
+ * The answer to one HTTP request of a session. A quick one is plain JSON, which costs far less than a stream. It
+ * becomes a stream when there is something to say first, or when silence would make a proxy give up.
+ */
+export class Reply {
+  readonly response: Promise<Response>;
+  readonly #sessionId: string;
+  readonly #onGone: () => void;
+  #respond: (response: Response) => void = () => {};
+  #stream: ReadableStreamDefaultController<Uint8Array> | undefined;
+  #timer: NodeJS.Timeout;
+  #hasEnded = false;
+
+  constructor(sessionId: string, onGone: () => void) {
+    this.#sessionId = sessionId;
+    this.#onGone = onGone;
+    this.response = new Promise((resolve) => {
+      this.#respond = resolve;
+    });
+    this.#timer = setTimeout(() => this.open(), STREAM_AFTER_MS);
+  }
+
+  open(): void {
+    if (this.#stream || this.#hasEnded) return;
+    const source: UnderlyingSource<Uint8Array> = {
+      start: (controller) => {
+        this.#stream = controller as ReadableStreamDefaultController<Uint8Array>;
+      },
+      cancel: () => {
+        this.#finish();
+        this.#onGone();
+      },
+    };
+    const body = new ReadableStream(source, new ByteLengthQueuingStrategy({ highWaterMark: MOST_UNREAD_BYTES }));
+    const headers = {
+      "content-type": "text/event-stream",
+      "cache-control": "no-cache, no-transform",
+      "x-accel-buffering": "no",
+      "mcp-session-id": this.#sessionId,
+    };
+    this.#respond(new Response(body, { headers }));
+    // So that proxies and clients see the stream open before there is anything to say.
+    this.#write(": open");
+    clearTimeout(this.#timer);
+    this.#timer = setInterval(() => this.#write(":"), KEEP_ALIVE_MS).unref();
+  }
+
+  send(message: JSONRPCMessage): void {
+    this.open();
+    if ("id" in message || (this.#stream?.desiredSize ?? 0) > 0)
+      this.#write(`event: message\ndata: ${JSON.stringify(message)}`);
+  }
+
+  /** With no `last` message, the client gets a stream that just ends. */
+  end(last?: JSONRPCMessage): void {
+    if (this.#hasEnded) return;
+    if (last && !this.#stream) {
+      const headers = { "content-type": "application/json", "mcp-session-id": this.#sessionId };
+      this.#respond(new Response(JSON.stringify(last), { headers }));
+    } else {
+      this.open();
+      if (last) this.send(last);
+      this.#stream?.close();
+    }
+    this.#finish();
+  }
+
+  #write(event: string): void {
+    if (!this.#hasEnded) this.#stream?.enqueue(Buffer.from(`${event}\n\n`));
+  }
+
+  #finish(): void {
+    this.#hasEnded = true;
+    clearTimeout(this.#timer);
+  }
+}
