@@ -15,6 +15,8 @@ export interface KeyLocation {
   supplied: boolean;
   /** The name for a key that has yet to be made. */
   origin?: string;
+  /** It is in a variable that this process lacks, as an auditor's does. Nothing may be signed in its place. */
+  isWithheld?: true;
 }
 
 export interface KeySource {
@@ -58,6 +60,7 @@ export function keySource(location: KeyLocation): KeySource {
   const read = (): Signer[] => lines().map(parsePrivateKey);
 
   function add(origin: string): Signer {
+    if (location.isWithheld) throw new Error('the environment variable in "audit.key" is not set');
     const key = generatePrivateKey(origin);
     keep([...lines(), key]);
     return parsePrivateKey(key);

@@ -1,4 +1,4 @@
-import { createReadStream, existsSync, readFileSync, statSync } from "node:fs";
+import { createReadStream, existsSync, statSync } from "node:fs";
 import { createInterface } from "node:readline";
 import type { Command } from "commander";
 import { verifyBundle } from "../audit/bundle.js";
@@ -7,6 +7,7 @@ import type { Progress } from "../audit/scan.js";
 import type { Verification, VerifyOptions } from "../audit/verify.js";
 import { SallyportError } from "../model/errors.js";
 import { visible } from "../model/text.js";
+import { readText } from "../policy/source.js";
 import { counted, withLog, withProgress } from "./audit-options.js";
 import { print } from "./context.js";
 import { timelineText } from "./timeline.js";
@@ -16,15 +17,6 @@ const PROBLEMS_SHOWN = 20;
 function requireFile(file: string): string {
   if (existsSync(file) && !statSync(file).isDirectory()) return file;
   throw new SallyportError("NOT_FOUND", `There is no file ${file}.`);
-}
-
-function readText(file: string): string {
-  try {
-    return new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(requireFile(file)));
-  } catch (error) {
-    if (Object(error).code !== "ERR_ENCODING_INVALID_ENCODED_DATA") throw error;
-    throw new SallyportError("INVALID_REQUEST", `${file} is not UTF-8 text. Save it as UTF-8.`);
-  }
 }
 
 function findings({ problems, warnings }: Pick<Verification, "problems" | "warnings">): string[] {

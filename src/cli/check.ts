@@ -61,8 +61,14 @@ function writeJunit(path: string | undefined, problems: readonly PolicyProblem[]
     return { name: problem.path || "the file", file, line, failure: formatProblem(problem), durationMs: 0 };
   });
   const sound = faults.length > 0 ? faults : [{ name: "the policy has no mistakes", durationMs: 0 }];
-  mkdirSync(dirname(path), { recursive: true });
-  writeFileSync(path, junitOf([...sound, ...tests]));
+  try {
+    mkdirSync(dirname(path), { recursive: true });
+    writeFileSync(path, junitOf([...sound, ...tests]));
+  } catch (cause) {
+    throw new SallyportError("INVALID_REQUEST", `--junit needs a file that can be written, and ${path} is not one.`, {
+      cause,
+    });
+  }
 }
 
 async function check(testFiles: string[], options: Options, command: Command): Promise<void> {

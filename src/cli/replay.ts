@@ -85,7 +85,11 @@ export function register(program: Command): void {
     .action(async (file: string | undefined, options: ReplayOptions & { failOn?: FailOn[] }, command: Command) => {
       const { policy, env } = policyOptions(command);
       // Only the log's own policy names a store, so a candidate needs none of its secrets.
-      const candidate = await loadPolicy({ policy: file ?? policy, env, store: ":memory:" }, "decisions");
+      const candidate = await loadPolicy(
+        { policy: file ?? policy, env, store: ":memory:" },
+        "decisions",
+        ({ path, isUnset }) => isUnset === true && path.startsWith("audit."),
+      );
       const result = await withLog(command, ({ core, policy: { ownFiles } }) =>
         withProgress("Replaying", (onProgress) =>
           replay(

@@ -6,6 +6,7 @@ import { startCourier } from "../channels/courier.js";
 import { SECOND } from "../model/duration.js";
 import { messageOf } from "../model/errors.js";
 import type { Logger } from "../model/logger.js";
+import type { Finding } from "../policy/draft.js";
 import { loadPolicy, type PolicyOptions } from "../policy/load.js";
 import type { Policy } from "../policy/policy.js";
 import { formatProblem, type Purpose } from "../policy/problems.js";
@@ -51,7 +52,10 @@ export async function openGateway(
   { purpose = "calls", passive }: Opening = {},
 ): Promise<DoorGateway> {
   const logger = options.logger ? neverThrowing(options.logger) : createLogger("warn");
-  const load = (): Promise<Policy> => loadPolicy(options, purpose);
+  // Whoever only looks should not have to hold the signing key.
+  const isExcused = ({ path, isUnset }: Finding): boolean =>
+    passive === true && isUnset === true && path === "audit.key";
+  const load = (): Promise<Policy> => loadPolicy(options, purpose, isExcused);
   const policy = await load();
   const log = new AuditLog(await openStore(policy.store), keySource(policy.audit.key));
   const core = new Core(policy, log, logger);

@@ -7,6 +7,7 @@ import { isPostgresUrl } from "../store/open.js";
 import { STATE_FOLDER } from "../store/private-folder.js";
 import type { Draft } from "./draft.js";
 import { readFields, readValue } from "./fields.js";
+import { pathFrom } from "./paths.js";
 
 export const auditShape = z.strictObject({
   key: z.string().trim().min(1).optional(),
@@ -53,7 +54,7 @@ export type AnchorSettings = z.output<typeof anchorShape> & { name: string };
 
 export interface AuditSettings {
   /** The signing key's text or file. With neither, it lasts as long as the process. */
-  key: { text?: string; file?: string; supplied: boolean; origin?: string };
+  key: { text?: string; file?: string; supplied: boolean; origin?: string; isWithheld?: true };
   anchors: AnchorSettings[];
 }
 
@@ -70,7 +71,7 @@ function readAnchor(draft: Draft, name: string, value: unknown, baseDir: string)
   const type = readValue(draft, word(["directory", "s3"]), given, [...at, "type"]);
   if (type === "directory") {
     const { whole } = readFields(draft, directoryAnchorShape, value, at);
-    return whole ? [{ ...whole, name, path: resolve(baseDir, whole.path) }] : [];
+    return whole ? [{ ...whole, name, path: pathFrom(baseDir, whole.path) }] : [];
   }
   const whole = type && readFields(draft, s3AnchorShape, value, at).whole;
   if (whole && !whole.access_key_id !== !whole.secret_access_key) {
@@ -82,7 +83,8 @@ function readAnchor(draft: Draft, name: string, value: unknown, baseDir: string)
 export function readAuditSettings(draft: Draft, store: string, baseDir: string): AuditSettings {
   const { key, origin, anchors: written } = readFields(draft, auditShape, draft.value.audit, ["audit"]).fields;
   const anchors = Object.entries(written ?? {}).flatMap(([name, value]) => readAnchor(draft, name, value, baseDir));
+  if (draft.hasUnset(["audit", "key"])) return { key: { supplied: true, isWithheld: true }, anchors };
   if (key === undefined) return { key: { file: defaultKeyFile(store, baseDir), supplied: false, origin }, anchors };
-  const where = key.startsWith("PRIVATE+KEY+") ? { text: key } : { file: resolve(baseDir, key) };
+  const where = key.startsWith("PRIVATE+KEY+") ? { text: key } : { file: pathFrom(baseDir, key) };
   return { key: { ...where, supplied: true, origin }, anchors };
 }

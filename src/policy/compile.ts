@@ -1,4 +1,3 @@
-import { resolve } from "node:path";
 import { SECOND } from "../model/duration.js";
 import { sha256Hex } from "../model/ids.js";
 import type { JsonObject } from "../model/json.js";
@@ -11,6 +10,7 @@ import { readChannels, readLookups, readUpstreams } from "./connections.js";
 import type { Draft } from "./draft.js";
 import { driftOf } from "./drift.js";
 import { readFields } from "./fields.js";
+import { pathFrom } from "./paths.js";
 import type { Policy } from "./policy.js";
 import { readPrincipals } from "./principals.js";
 import { checkAskSettings } from "./references.js";
@@ -90,7 +90,7 @@ export function compile(draft: Draft, code: Code, place: { baseDir: string; stor
 }
 
 export function resolveStore(store: string, baseDir: string): string {
-  return store === ":memory:" || isPostgresUrl(store) ? store : resolve(baseDir, store);
+  return store === ":memory:" || isPostgresUrl(store) ? store : pathFrom(baseDir, store);
 }
 
 function storeAt(draft: Draft, store: string | undefined, baseDir: string): string {

@@ -8,6 +8,7 @@ import { compile, resolveStore } from "./compile.js";
 import { Draft, type Finding, type Layer } from "./draft.js";
 import { noSuch } from "./fields.js";
 import { LOCK_FILE, readLockFile } from "./lock-file.js";
+import { pathFrom } from "./paths.js";
 import type { Policy } from "./policy.js";
 import { inFileOrder, PolicyError, PURPOSES, type Purpose } from "./problems.js";
 import { objectSource, readSource, type Source } from "./source.js";
@@ -135,7 +136,7 @@ function codeLayers(code: Code): Layer[] {
 async function importModule(draft: Draft, baseDir: string): Promise<{ file: string; code: PolicyCode } | undefined> {
   const { module } = draft.value;
   if (typeof module !== "string" || draft.hasUnset(["module"])) return undefined;
-  const file = resolve(baseDir, module);
+  const file = pathFrom(baseDir, module);
   try {
     const exported = await import(pathToFileURL(file).href);
     const code: PolicyCode = { ...exported.default, ...exported };
@@ -151,7 +152,7 @@ async function readContracts(draft: Draft, baseDir: string): Promise<{ layers: L
   const files = new Set<string>();
   for (const [index, pattern] of [draft.value.contracts ?? []].flat().entries()) {
     if (typeof pattern !== "string" || pattern === "") continue;
-    const found = pattern.includes("*") ? await findFiles(pattern, baseDir) : [resolve(baseDir, pattern)];
+    const found = pattern.includes("*") ? await findFiles(pattern, baseDir) : [pathFrom(baseDir, pattern)];
     if (found.length === 0) draft.report(["contracts", index], "It matches no file.");
     for (const file of found) files.add(file);
   }

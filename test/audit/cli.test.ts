@@ -1,11 +1,11 @@
 import { execFile, spawnSync } from "node:child_process";
-import { mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { describe, expect, test } from "vitest";
 import { cliPath, sallyport } from "../support/cli.js";
 import { lacks, scratchFolder } from "../support/environment.js";
-import { openGateway } from "../support/gateway.js";
+import { openGateway, policyFor } from "../support/gateway.js";
 import { ann, frozenClock, ledger, refund, shopPolicy } from "../support/shop.js";
 import { querySqlite } from "../support/stores.js";
 import { keyOf, preview } from "./support.js";
@@ -231,3 +231,31 @@ describe.skipIf(lacks("script, from util-linux", spawnSync("script", ["--version
     });
   },
 );
+
+test("an auditor reads and verifies without the variable that holds the signing key, and can sign nothing", async () => {
+  const policy = JSON.stringify(
+    policyFor(
+      { refund: { run: "caller", risk_level: "high", unknown_arguments: "allow" } },
+      { store: "~/gate.db", audit: { key: "${AUDIT_KEY}" } },
+    ),
+  );
+  const [cwd, HOME] = [scratchFolder({ "sallyport.yaml": policy }), scratchFolder()];
+  const key = keyOf("test/log");
+  const run = (line: string, AUDIT_KEY = "") => sallyport(line.split(" "), { cwd, env: { HOME, AUDIT_KEY } });
+  expect(await run('call refund {"cents":1}', key.private)).toMatchObject({ code: 3 });
+  expect(existsSync(join(HOME, "gate.db"))).toBe(true);
+
+  const { stdout: checkpoint } = await run("audit checkpoint");
+  for (const line of [`audit verify --key ${key.public}`, "audit report", "replay"]) {
+    expect(await run(line)).toMatchObject({ code: 0, stderr: "" });
+  }
+  for (const line of [
+    "approvals list",
+    "audit rotate-key",
+    "audit erase --before 2999-01-01 --yes",
+    "audit recover old.bundle --yes",
+  ]) {
+    expect({ line, code: (await run(line)).code }).toEqual({ line, code: 1 });
+  }
+  expect((await run("audit checkpoint")).stdout).toBe(checkpoint);
+});

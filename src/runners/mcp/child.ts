@@ -3,6 +3,7 @@ import { existsSync } from "node:fs";
 import { delimiter, dirname, join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import spawnAnywhere from "cross-spawn";
+import { absoluteFrom } from "../../guards/path/locate.js";
 import { visible } from "../../model/text.js";
 import { maskSecretsInText } from "../../privacy/secrets.js";
 import type { UpstreamOptions } from "./options.js";
@@ -29,8 +30,8 @@ export class Child {
 
   constructor(options: UpstreamOptions & { command: string }, baseDir: string) {
     this.#options = options;
-    const cwd = resolve(baseDir, options.cwd ?? ".");
-    const command = /[/\\]/.test(options.command) ? resolve(baseDir, options.command) : options.command;
+    const cwd = resolve(absoluteFrom(baseDir, options.cwd ?? "."));
+    const command = /[/\\]/.test(options.command) ? resolve(absoluteFrom(baseDir, options.command)) : options.command;
     const settings = { cwd, env: environment(options, baseDir), detached: !IS_WINDOWS, windowsHide: true };
     this.process = spawnAnywhere(command, options.args ?? [], settings) as ChildProcessWithoutNullStreams;
     const watchdog = this.#startWatchdog();
