@@ -61,16 +61,43 @@ export function columnsOf(entry: EventFields, time: number, payload: Payload | u
   };
 }
 
-export function rowFor({ payload, ...fields }: AuditEvent, seq: number, time: number): UnhashedRow {
-  const payloadText = JSON.stringify({ salt: randomUUID(), ...payload });
-  const entry: Entry = {
-    ...fields,
-    v: FORMAT_VERSION,
+/** The same text as `canonicalJson` gives, several times faster: the keys stand here in their canonical order. */
+function entryText(event: EventFields, seq: number, time: number, payloadDigest: string): string {
+  const entry = {
+    agent: event.agent,
+    approver: event.approver,
+    callId: event.callId,
+    code: event.code,
+    durationMs: event.durationMs,
+    erased: event.erased,
+    evidence: event.evidence,
+    handover: event.handover,
+    key: event.key,
+    origin: event.origin,
+    payloadDigest,
+    policy: event.policy,
+    replaces: event.replaces,
+    roles: event.roles,
+    rules: event.rules,
     seq,
+    status: event.status,
+    tenant: event.tenant,
     time: isoTime(time),
-    payloadDigest: sha256Hex(payloadText),
-  };
-  return { seq, entry: canonicalJson(entry), payload: payloadText, ...columnsOf(fields, time, payload) };
+    tool: event.tool,
+    traceId: event.traceId,
+    type: event.type,
+    v: FORMAT_VERSION,
+  } satisfies Entry & Record<keyof Entry, unknown>;
+  const text = JSON.stringify(entry);
+  // Where the two differ is a lone surrogate, which must be refused and not escaped.
+  return text.includes("\\ud") ? canonicalJson(entry) : text;
+}
+
+export function rowFor(event: AuditEvent, seq: number, time: number): UnhashedRow {
+  const details = JSON.stringify(event.payload);
+  const payload = `{"salt":"${randomUUID()}"${details === "{}" ? "" : ","}${details.slice(1)}`;
+  const entry = entryText(event, seq, time, sha256Hex(payload));
+  return Object.assign(columnsOf(event, time, event.payload), { seq, entry, payload });
 }
 
 /** Reads a row as it stands. Whether it is genuine is for verification to say. */

@@ -8,7 +8,8 @@ export class Follower {
   /** By call id; those under `undefined` hear everything. */
   readonly #listeners = new Map<string | undefined, Set<(entry: EntryHeader) => void>>();
   #stopWatching: (() => void) | undefined;
-  #next: Promise<number> | undefined;
+  /** The first entry that listeners have not heard of. */
+  #next: number | Promise<number> | undefined;
   #reading = false;
   #again = false;
 
@@ -27,7 +28,7 @@ export class Follower {
     };
     this.#stopWatching ??= this.#store.watch(() => this.poke());
     // If the store is down now, the next poke finds the place instead.
-    await this.#position().catch(() => {});
+    await Promise.resolve(this.#position()).catch(() => {});
     return stop;
   }
 
@@ -36,6 +37,14 @@ export class Follower {
     if (!this.#stopWatching) return;
     this.#again = true;
     if (!this.#reading) void this.#catchUp();
+  }
+
+  /** Entries that this process has just committed. They need no reading, unless another's came before them. */
+  tell(entries: readonly EntryHeader[]): void {
+    const [first] = entries;
+    if (!this.#stopWatching || !first) return;
+    if (this.#reading || first.seq !== this.#next) this.poke();
+    else this.#deliver(entries);
   }
 
   close(): void {
@@ -49,7 +58,7 @@ export class Follower {
     this.#next = undefined;
   }
 
-  #position(): Promise<number> {
+  #position(): number | Promise<number> {
     this.#next ??= this.#store.extent().then(
       ({ lastSeq }) => (lastSeq ?? -1) + 1,
       (error) => {
@@ -60,21 +69,27 @@ export class Follower {
     return this.#next;
   }
 
+  #deliver(entries: readonly EntryHeader[]): void {
+    const last = entries.at(-1);
+    if (last) this.#next = last.seq + 1;
+    for (const entry of entries) {
+      if (entry.callId !== null) for (const listener of this.#listeners.get(entry.callId) ?? []) listener(entry);
+      for (const listener of this.#listeners.get(undefined) ?? []) listener(entry);
+    }
+  }
+
   async #catchUp(): Promise<void> {
     this.#reading = true;
     try {
       while (this.#again && this.#stopWatching) {
         this.#again = false;
         const position = this.#position();
-        const entries = await this.#store.headers(await position, PAGE);
-        const last = entries.at(-1);
-        if (!last || this.#next !== position) continue;
-        this.#next = Promise.resolve(last.seq + 1);
+        const next = await position;
+        const entries = await this.#store.headers(next, PAGE);
+        if (this.#next !== position) continue;
+        this.#next = next;
         this.#again ||= entries.length === PAGE;
-        for (const entry of entries) {
-          if (entry.callId !== null) for (const listener of this.#listeners.get(entry.callId) ?? []) listener(entry);
-          for (const listener of this.#listeners.get(undefined) ?? []) listener(entry);
-        }
+        this.#deliver(entries);
       }
     } catch {
       // The store is down. Writers report that, and the next poke reads on from the same place.

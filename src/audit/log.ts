@@ -119,7 +119,7 @@ export class AuditLog implements WorkingTables {
         this.#head = head;
         for (const answer of answers) answer();
         for (const effect of batch.effects) effect();
-        if (head !== before) this.follower.poke();
+        this.follower.tell(changes.entries);
       };
       return changes;
     });

@@ -6,19 +6,24 @@ export const HASH_BYTES = 32;
 
 const nodeInput = Buffer.alloc(1 + 2 * HASH_BYTES, 1);
 
+/** By way of text, the digest lands in Node's shared pool, which is much cheaper than a buffer of its own. */
+function sha256(data: string | Uint8Array): Buffer {
+  return Buffer.from(hash("sha256", data, "binary"), "binary");
+}
+
 export function leafHash(entry: string | Uint8Array): Buffer {
-  return hash("sha256", typeof entry === "string" ? `\0${entry}` : Buffer.concat([Buffer.of(0), entry]), "buffer");
+  return sha256(typeof entry === "string" ? `\0${entry}` : Buffer.concat([Buffer.of(0), entry]));
 }
 
 function nodeHash(left: Uint8Array, right: Uint8Array): Buffer {
   nodeInput.set(left, 1);
   nodeInput.set(right, 1 + HASH_BYTES);
-  return hash("sha256", nodeInput, "buffer");
+  return sha256(nodeInput);
 }
 
 /** The hash over neighbouring complete subtrees, given largest first. */
 export function foldSubtrees(hashes: readonly Buffer[]): Buffer {
-  if (hashes.length === 0) return hash("sha256", "", "buffer");
+  if (hashes.length === 0) return sha256("");
   return hashes.reduceRight((right, left) => nodeHash(left, right));
 }
 

@@ -22,6 +22,23 @@ const QUICK_VACUUM_BYTES = 32 * 2 ** 20;
 const INSERT_ENTRY = `INSERT INTO log_entries (${Object.values(ENTRY_COLUMNS)}) VALUES (${ENTRY_FIELDS.map(() => "?")})`;
 const PUT_ROW = `INSERT INTO working_rows (kind, key, due_at, shelf, session, value) VALUES (?, ?, ?, ?, ?, ?) ${UPSERT_ROW}`;
 
+/** A statement costs more than a row does, so each handles up to this many. */
+const GROUP = 16;
+
+function forEachSize(sqlFor: (places: number[]) => string): string[] {
+  return Array.from({ length: GROUP + 1 }, (_, size) => sqlFor([...Array(size).keys()]));
+}
+
+const READ_ROWS = forEachSize(
+  (places) => `SELECT ${places.map((at) => `(SELECT value FROM working_rows WHERE kind = ? AND key = ?) AS "${at}"`)}`,
+);
+
+function inGroups<Item>(items: readonly Item[]): Item[][] {
+  const groups: Item[][] = [];
+  for (let start = 0; start < items.length; start += GROUP) groups.push(items.slice(start, start + GROUP));
+  return groups;
+}
+
 /** Opens the SQLite file at `path`, or `:memory:`. Any number of processes on one machine may share a file. */
 export async function openSqlite(path: string): Promise<Store> {
   const isFile = path !== ":memory:";
@@ -45,8 +62,14 @@ export async function openSqlite(path: string): Promise<Store> {
   const reader: StoreReader = {
     ...sharedReads(async (sql: string, parameters: Parameter[]) => statement(sql).all(...parameters), "sqlite"),
     async rows(ids) {
-      const select = statement("SELECT value FROM working_rows WHERE kind = ? AND key = ?");
-      return ids.map(({ table, key }) => select.all(table, key)[0]?.value);
+      const values: (string | undefined)[] = [];
+      for (const some of inGroups(ids)) {
+        const parameters: string[] = [];
+        for (const { table, key } of some) parameters.push(table, key);
+        const [found] = statement(READ_ROWS[some.length] as string).all(...parameters);
+        for (let index = 0; index < some.length; index++) values.push(found[index] ?? undefined);
+      }
+      return values;
     },
     async hashes(seqs) {
       const select = statement("SELECT seq, hashes FROM log_entries WHERE seq = ?");
