@@ -13,9 +13,10 @@ import type { Policy, ToolPolicy } from "../policy/policy.js";
 import { LOOKUP_TIMEOUT_MS } from "../runners/lookup.js";
 import type { Runner } from "../runners/runner.js";
 import { withTimeLimit } from "../runners/time-limit.js";
-import { BREAKERS, breakerKey, suspension } from "../state/breaker.js";
-import { COUNTERS, type Meter, metersOf, readTotals, type Share } from "../state/counters.js";
-import { type Grant, SESSIONS, type Session, sessionKey, viewSession } from "../state/sessions.js";
+import { BREAKERS, suspension } from "../state/breaker.js";
+import { COUNTERS, readTotals, type Share } from "../state/counters.js";
+import { type RowKeys, rowKeysOf } from "../state/row-keys.js";
+import { type Grant, SESSIONS, type Session, viewSession } from "../state/sessions.js";
 import type { RowId } from "../store/store.js";
 import type { TableReader } from "../store/tables.js";
 import type { Attempt } from "./admit.js";
@@ -37,13 +38,10 @@ export interface Question
   admitted?: { grantId?: string; shares: readonly Share[] };
 }
 
-export interface Target {
+export interface Target extends RowKeys {
   policy: Policy;
   caller: Caller;
   tool: ToolPolicy;
-  session: string;
-  breaker: string;
-  meters: Meter[];
 }
 
 export interface Checked extends Target {
@@ -93,9 +91,7 @@ export function aim(policy: Policy, question: Question): Target | { refusal: Ref
     const message = `There is no tool ${quote(question.tool)}.${whatIsAllowed(policy, caller, question.tool)}`;
     return { caller, refusal: { code: "TOOL_NOT_FOUND", message } };
   }
-  const session = sessionKey(caller, question.sessionId);
-  const breaker = policy.breaker ? breakerKey(caller, tool.name) : "";
-  return { policy, caller, tool, session, breaker, meters: metersOf(tool, caller, session) };
+  return { policy, caller, tool, ...rowKeysOf(policy, tool, caller, question.sessionId) };
 }
 
 /** The rows that `weigh` will read. */

@@ -166,6 +166,8 @@ async function prepareSchema(database: DatabaseSyncInstance): Promise<void> {
       "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON",
     ),
   );
+  // Folding the WAL into the file costs a call two more syncs. At the default, that is more than one call in a hundred.
+  database.exec("PRAGMA wal_autocheckpoint = 4000");
   if (isCurrent) return;
   await whenUnlocked(() => database.exec("BEGIN IMMEDIATE"));
   // Read again under the lock: another process may have migrated meanwhile.

@@ -14,7 +14,7 @@ async function endpoint() {
   const send = (session: string | undefined, init: RequestInit, principal: any = bot) => {
     const headers = new Headers({ accept: "application/json, text/event-stream", "content-type": "application/json" });
     if (session) headers.set("mcp-session-id", session);
-    return mcp.handle(new Request("http://127.0.0.1/mcp", { headers, ...init }), principal);
+    return mcp.handle(new Request("http://127.0.0.1/mcp", { headers, ...init }), principal, () => {});
   };
   const post = async (session: string | undefined, method: string, params: object, principal?: object) => {
     const body = JSON.stringify({ jsonrpc: "2.0", id: 1, method, params });
@@ -50,4 +50,40 @@ test("a body that is not JSON, or is too large, is refused", async () => {
   const { send } = await endpoint();
   expect((await send(undefined, { method: "POST", body: "{" })).status).toBe(400);
   expect((await send(undefined, { method: "POST", body: " ".repeat(5 * 1024 * 1024) })).status).toBe(413);
+});
+
+test("a quick answer is plain JSON, and a batch is answered on one stream", async () => {
+  const { send, open } = await endpoint();
+  const session = await open();
+  const ping = (id: number) => ({ jsonrpc: "2.0", id, method: "ping" });
+  const post = (body: object) => send(session, { method: "POST", body: JSON.stringify(body) });
+  expect(await (await post(ping(1))).json()).toEqual({ jsonrpc: "2.0", id: 1, result: {} });
+  const events = (await (await post([ping(2), ping(3)])).text()).matchAll(/^data: (.*)$/gm);
+  expect([...events].map(([, data]) => JSON.parse(data!).id)).toEqual([2, 3]);
+  expect((await post({ jsonrpc: "2.0", method: "notifications/initialized" })).status).toBe(202);
+  for (const wrong of [[], [ping(4), ping(4)], { id: 5 }, { ...ping(6), method: "initialize" }]) {
+    expect((await post(wrong)).status).toBe(400);
+  }
+});
+
+test("a session refuses wrong headers and a second stream, and DELETE ends it", async () => {
+  const { send, open, isOpen } = await endpoint();
+  const session = await open();
+  const good = {
+    accept: "application/json, text/event-stream",
+    "content-type": "application/json",
+    "mcp-session-id": session,
+  };
+  const body = JSON.stringify({ jsonrpc: "2.0", id: 1, method: "ping" });
+  const status = async (wrong: object) =>
+    (await send(session, { method: "POST", body, headers: { ...good, ...wrong } })).status;
+  expect(await status({ accept: "application/json" })).toBe(406);
+  expect(await status({ "content-type": "text/plain" })).toBe(415);
+  expect(await status({ "mcp-protocol-version": "2001-01-01" })).toBe(400);
+
+  const stream = await send(session, { method: "GET" });
+  expect((await send(session, { method: "GET" })).status).toBe(409);
+  expect((await send(session, { method: "DELETE" })).status).toBe(200);
+  expect(await stream.text()).toBe(": open\n\n");
+  expect(await isOpen(session)).toBe(false);
 });

@@ -69,3 +69,9 @@ export interface Page<Item> {
 export function pageOf<Item>(items: Item[], limit: number, cursorOf: (item: Item) => string): Page<Item> {
   return { items, next: items.length === limit ? cursorOf(items.at(-1) as Item) : undefined };
 }
+
+/** Calls `leave` if the client disconnects before it has its answer. */
+export function whenGone({ env: { outgoing } }: Http, leave: () => void): void {
+  if (outgoing.closed) leave();
+  else outgoing.once("close", () => outgoing.writableFinished || leave());
+}

@@ -4,15 +4,16 @@ import { LIMITS } from "../../model/call.js";
 import type { Principal } from "../../model/principal.js";
 import { errorResponse } from "./errors.js";
 import { Rounds } from "./rounds.js";
+import type { Arrival } from "./session-transport.js";
 import { Sessions } from "./sessions.js";
 import { Stateless } from "./stateless.js";
 
 export interface McpEndpoint {
   /**
    * The host has authenticated the request and checked its Host and Origin.
-   * `request.signal` must fire when the client disconnects: that is what stops a held call from running.
+   * `request.signal` and `whenGone` must fire when the client disconnects: that is what stops a held call from running.
    */
-  handle(request: Request, principal: Principal): Promise<Response>;
+  handle(request: Request, principal: Principal, whenGone: Arrival["whenGone"]): Promise<Response>;
   close(): Promise<void>;
 }
 
@@ -29,7 +30,7 @@ export function createMcpEndpoint(gateway: DoorGateway): McpEndpoint {
   const stateless = new Stateless(gateway, rounds);
   let isClosed = false;
   return {
-    async handle(request, principal) {
+    async handle(request, principal, whenGone) {
       let body: unknown;
       try {
         const read = request.method === "POST" ? await readBody(request) : undefined;
@@ -38,8 +39,11 @@ export function createMcpEndpoint(gateway: DoorGateway): McpEndpoint {
       } catch {
         return errorResponse(400, "The body is not valid JSON.", ProtocolErrorCode.ParseError);
       }
-      const generation = (await isLegacyRequest(request, body)) ? sessions : stateless;
-      return isClosed ? errorResponse(503, "The gateway is closing.") : generation.handle(request, body, principal);
+      const isOld = sessions.isContinuedBy(request) || (await isLegacyRequest(request, body));
+      if (isClosed) return errorResponse(503, "The gateway is closing.");
+      return isOld
+        ? sessions.handle({ request, body, whenGone }, principal)
+        : stateless.handle(request, body, principal);
     },
     async close() {
       isClosed = true;

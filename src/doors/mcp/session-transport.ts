@@ -12,6 +12,13 @@ import { Reply } from "./reply.js";
 
 const LARGEST_BATCH = 100;
 
+export interface Arrival {
+  request: Request;
+  body: unknown;
+  /** Calls `leave` when the client disconnects, or at once if it has. It costs far less than `request.signal`. */
+  whenGone(leave: () => void): void;
+}
+
 /** One POST that holds requests. Only the 2025-03-26 revision sends more than one. */
 interface Post {
   reply: Reply;
@@ -46,7 +53,8 @@ export class SessionTransport implements Transport {
     return version === null || this.#versions.includes(version);
   }
 
-  async serve(request: Request, body: unknown): Promise<Response> {
+  async serve(arrival: Arrival): Promise<Response> {
+    const { request } = arrival;
     this.lastUsed = Date.now();
     if (request.method === "DELETE") return this.close().then(() => new Response(null));
     const accepted = request.headers.get("accept") ?? "";
@@ -54,7 +62,7 @@ export class SessionTransport implements Transport {
     if (!needed.every((type) => accepted.includes(type))) {
       return errorResponse(406, `The Accept header must list ${needed.join(" and ")}.`);
     }
-    return request.method === "POST" ? this.#receive(request, body) : this.#listen(request);
+    return request.method === "POST" ? this.#receive(arrival) : this.#listen(arrival);
   }
 
   async send(message: JSONRPCMessage, options?: { relatedRequestId?: RequestId }): Promise<void> {
@@ -75,7 +83,7 @@ export class SessionTransport implements Transport {
     this.onclose?.();
   }
 
-  #listen(request: Request): Promise<Response> | Response {
+  #listen({ whenGone }: Arrival): Promise<Response> | Response {
     if (this.#listener) return errorResponse(409, "This session already has a stream open.");
     const leave = (): void => {
       reply.end();
@@ -85,11 +93,11 @@ export class SessionTransport implements Transport {
     const reply = new Reply(this.sessionId, leave);
     this.#listener = reply;
     reply.open();
-    whenGone(request, leave);
+    whenGone(leave);
     return reply.response;
   }
 
-  #receive(request: Request, body: unknown): Promise<Response> | Response {
+  #receive({ request, body, whenGone }: Arrival): Promise<Response> | Response {
     if (!isJsonContentType(request.headers.get("content-type"))) {
       return errorResponse(415, "The Content-Type header must be application/json.");
     }
@@ -117,7 +125,7 @@ export class SessionTransport implements Transport {
       }
     }
     if (!post) return new Response(null, { status: 202 });
-    whenGone(request, leave);
+    whenGone(leave);
     return post.reply.response;
   }
 
@@ -135,11 +143,6 @@ export class SessionTransport implements Transport {
     if (post.owed.size === 0) post.reply.end(answer);
     else if (answer) post.reply.send(answer);
   }
-}
-
-function whenGone({ signal }: Request, leave: () => void): void {
-  if (signal.aborted) leave();
-  else signal.addEventListener("abort", leave);
 }
 
 function messagesIn(body: unknown): JSONRPCMessage[] | undefined {

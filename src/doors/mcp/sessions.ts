@@ -7,7 +7,7 @@ import { errorResponse } from "./errors.js";
 import { Quota } from "./quota.js";
 import type { Rounds } from "./rounds.js";
 import { lastingServer } from "./server.js";
-import { SessionTransport } from "./session-transport.js";
+import { type Arrival, SessionTransport } from "./session-transport.js";
 
 const IDLE_MS = 30 * MINUTE;
 
@@ -30,8 +30,17 @@ export class Sessions {
     this.#rounds = rounds;
   }
 
-  async handle(request: Request, body: unknown, principal: Principal): Promise<Response> {
-    if (Object(body).method === "initialize" && isInitializeRequest(body)) return this.#open(request, body, principal);
+  /** Whether the request names an open session and an old revision, which settles its generation at a glance. */
+  isContinuedBy({ headers }: Request): boolean {
+    const version = headers.get("mcp-protocol-version");
+    return (
+      version !== null && this.#sessions.get(headers.get("mcp-session-id") ?? "")?.transport.speaks(version) === true
+    );
+  }
+
+  async handle(arrival: Arrival, principal: Principal): Promise<Response> {
+    const { request, body } = arrival;
+    if (Object(body).method === "initialize" && isInitializeRequest(body)) return this.#open(arrival, principal);
     const id = request.headers.get("mcp-session-id");
     // Clients take 405 to mean that there is no stream to listen to.
     if (id === null && request.method !== "POST") return errorResponse(405, "Without a session, only POST is allowed.");
@@ -50,7 +59,7 @@ export class Sessions {
     }
     this.#sessions.delete(id);
     this.#sessions.set(id, session);
-    return session.transport.serve(request, body);
+    return session.transport.serve(arrival);
   }
 
   async close(): Promise<void> {
@@ -58,7 +67,7 @@ export class Sessions {
     await Promise.all([...this.#sessions.values()].map(({ transport }) => transport.close()));
   }
 
-  async #open(request: Request, body: unknown, principal: Principal): Promise<Response> {
+  async #open(arrival: Arrival, principal: Principal): Promise<Response> {
     const server = lastingServer({ gateway: this.#gateway, principal, rounds: this.#rounds, isModern: false });
     const transport = new SessionTransport();
     const release = this.#quota.take(principal) ?? this.#makeRoom(principal);
@@ -67,7 +76,7 @@ export class Sessions {
       release?.();
     };
     await server.connect(transport);
-    const response = release ? await transport.serve(request, body) : errorResponse(429, "Too many open sessions.");
+    const response = release ? await transport.serve(arrival) : errorResponse(429, "Too many open sessions.");
     if (response.ok) this.#sessions.set(transport.sessionId, { principal, transport });
     else await transport.close();
     return response;

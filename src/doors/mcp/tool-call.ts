@@ -1,5 +1,6 @@
 import { type CallToolResult, ProtocolError, ProtocolErrorCode } from "@modelcontextprotocol/server";
 import { liveToolFor } from "../../gateway/exposed-tool.js";
+import type { Attachments } from "../../gateway/types.js";
 import { isJsonObject, type JsonObject } from "../../model/json.js";
 import type { Outcome } from "../../model/outcome.js";
 import { askToConfirm, confirmationRequired, decide, shownBefore } from "./confirmation.js";
@@ -41,6 +42,11 @@ class ToolCall {
     return Math.max(0, Math.round(this.#holdEnds - performance.now()));
   }
 
+  get #attachments(): Attachments {
+    const { onProgress, traceHeaders, conversation } = this.#channel;
+    return { onProgress, traceHeaders, conversation, cannotRunTools: true };
+  }
+
   async carryOut(given: unknown): Promise<JsonObject> {
     const { link, capabilities } = this.#visit;
     if (!showsForms(capabilities)) return this.present(await this.#start(given, this.holdLeft));
@@ -56,8 +62,7 @@ class ToolCall {
 
   resume(callId: string, wait: number): Promise<Outcome> {
     const { gateway, principal } = this.#visit.link;
-    const { signal, ...attachments } = this.#channel;
-    return gateway.resume(callId, { principal, wait, signal }, { ...attachments, cannotRunTools: true });
+    return gateway.resume(callId, { principal, wait, signal: this.#channel.signal }, this.#attachments);
   }
 
   async present(outcome: Outcome): Promise<JsonObject> {
@@ -84,8 +89,8 @@ class ToolCall {
       return this.resume(isJsonObject(given) && typeof given.callId === "string" ? given.callId : "", wait);
     }
     const { link, context } = this.#visit;
-    const { signal, ...attachments } = this.#channel;
+    const { signal } = this.#channel;
     const request = { principal: link.principal, tool: this.#name, arguments: given ?? {}, context, signal, wait };
-    return link.gateway.call(request, { ...attachments, cannotRunTools: true });
+    return link.gateway.call(request, this.#attachments);
   }
 }

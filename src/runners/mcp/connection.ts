@@ -102,7 +102,7 @@ export class Connection {
     let round = 0;
     try {
       for (let retry = {}; round < MOST_ROUNDS; round++) {
-        const result = await this.#send(method, { ...params, ...retry }, exchange);
+        const result = await this.#send(method, round === 0 ? params : { ...params, ...retry }, exchange);
         if (!isInputRequiredResult(result)) return withoutServerInfo(result);
         const inputResponses = await gather((result.inputRequests ?? {}) as Questions, exchange);
         retry = { inputResponses, requestState: result.requestState };
@@ -145,7 +145,7 @@ export class Connection {
     if (method !== "tools/call") return this.#client.request({ method, params: sent }, INTACT, options);
     // Given no output schema, the SDK leaves judging the result to the real client.
     const toolDefinition = { name: params.name, inputSchema: exchange.inputSchema ?? {} } as Tool;
-    const settings: CallToolRequestOptions = { ...options, toolDefinition };
+    const settings: CallToolRequestOptions = { toolDefinition, ...options };
     return (await this.#client.callTool(sent as CallToolRequestParams, settings)) as JsonObject;
   }
 

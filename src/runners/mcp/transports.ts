@@ -42,10 +42,9 @@ export class ChildTransport implements Transport {
   }
 
   send(message: JSONRPCMessage): Promise<void> {
+    const { stdin } = this.#child.process;
     return new Promise((resolve, reject) => {
-      this.#child.process.stdin.write(serializeMessage(message), (error) =>
-        error ? reject(new NotSent()) : resolve(),
-      );
+      stdin.write(serializeMessage(message), (error) => (error ? reject(new NotSent()) : resolve()));
     });
   }
 

@@ -8,7 +8,7 @@ import { identify } from "../../../policy/access.js";
 import { toAnthropicTools, toOpenAiTools } from "../../frameworks/tool-formats.js";
 import { type AgentCredential, actingFor, type OnBehalfOf, obstacleToActing } from "../../identity/credential.js";
 import { Problem } from "../problems.js";
-import { type Call, type Http, type Route, route } from "../route.js";
+import { type Call, type Http, type Route, route, whenGone } from "../route.js";
 import { anyObject, brief, identifier, outcome } from "../shapes.js";
 
 /** What agents do. Every outcome is HTTP 200: an error status means that the request never became a call. */
@@ -42,10 +42,9 @@ const callRequest = z.strictObject({
 });
 
 /** Fires when the client goes away, so that nothing starts for it. */
-function whenGone({ env: { outgoing } }: Http): AbortSignal {
+function signalOf(http: Http): AbortSignal {
   const gone = new AbortController();
-  if (outgoing.closed) gone.abort();
-  else outgoing.once("close", () => outgoing.writableFinished || gone.abort());
+  whenGone(http, () => gone.abort());
   return gone.signal;
 }
 
@@ -104,7 +103,7 @@ export const CALLS: Route[] = [
         context,
         idempotencyKey,
         wait,
-        signal: whenGone(http),
+        signal: signalOf(http),
       };
       return gateway.call(request, attachmentsOf(http));
     },
@@ -130,7 +129,7 @@ export const CALLS: Route[] = [
     async handle(call) {
       const { gateway, http, id, body } = call;
       const principal = await principalAt(call, body.onBehalfOf);
-      return gateway.resume(id, { principal, wait: body.wait, signal: whenGone(http) }, attachmentsOf(http));
+      return gateway.resume(id, { principal, wait: body.wait, signal: signalOf(http) }, attachmentsOf(http));
     },
   }),
   route({

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { type Route, route } from "../route.js";
+import { type Route, route, whenGone } from "../route.js";
 import { baseUrlFor } from "../site.js";
 
 const PURPOSES = { POST: "Send a message", GET: "Open a session's stream", DELETE: "End a session" } as const;
@@ -14,7 +14,7 @@ export const MCP: Route[] = [
       summary: `MCP over Streamable HTTP. ${PURPOSES[method]}`,
       access: "agent",
       answer: ["application/json", "text/event-stream"],
-      handle: ({ mcp, http, caller }) => mcp.handle(http.req.raw, caller.principal),
+      handle: ({ mcp, http, caller }) => mcp.handle(http.req.raw, caller.principal, (leave) => whenGone(http, leave)),
     }),
   ),
   // RFC 9728 puts a resource's path after the well-known name. MCP clients try the bare name next.
