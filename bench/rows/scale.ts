@@ -22,7 +22,7 @@ async function inWorker<Figures>(...args: string[]): Promise<Figures> {
 async function tracer(gateway: Gateway, entries: number): Promise<() => Promise<number[]>> {
   let round = 0;
   return async () => {
-    const places = Array.from({ length: 200 }, (_, step) => Math.floor(((step + 0.1) * entries) / 200) + 2 * round + 3);
+    const places = Array.from({ length: 200 }, (_, step) => Math.floor((step * entries) / 200) + 2 * round + 3);
     round++;
     const found = await Promise.all(places.map((before) => gateway.audit.search({ before, limit: 1 })));
     const ids = found.flat().flatMap(({ traceId }) => traceId ?? []);

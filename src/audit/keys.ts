@@ -8,7 +8,7 @@ const PKCS8_PREFIX = Buffer.from("302e020100300506032b657004220420", "hex");
 const NAME = String.raw`[^\s+\p{Cc}]+`;
 const VERIFIER_KEY = new RegExp(String.raw`^(${NAME})\+([0-9a-f]{8})\+(\S+)$`, "u");
 
-export const PRIVATE_KEY_PREFIX = "PRIVATE+KEY+";
+const PRIVATE_KEY_PREFIX = "PRIVATE+KEY+";
 export const KEY_NAME: RegExp = new RegExp(`^${NAME}$`, "u");
 
 export interface Verifier {

@@ -6,22 +6,13 @@ import type { DoorGateway } from "../gateway/types.js";
 import { parseDuration } from "../model/duration.js";
 import { SallyportError } from "../model/errors.js";
 import { EVENT_TYPES } from "../model/event.js";
-import { STATUS_OF_CODE } from "../model/outcome.js";
+import { STATUS_OF_CODE, STATUSES } from "../model/outcome.js";
 import { didYouMean, visible } from "../model/text.js";
 import { withGateway } from "./context.js";
 
 /** What the commands that read the log have in common. */
 
 const REDRAW_MS = 100;
-const STATUSES = [
-  "SUCCESS",
-  "AUTHORIZED",
-  "PENDING_APPROVAL",
-  "IN_PROGRESS",
-  "VALIDATION_FAILED",
-  "FORBIDDEN",
-  "ERROR",
-];
 
 /** Needs none of the policy's secrets or code, and writes nothing unasked. */
 export function withLog<Result>(command: Command, work: (gateway: DoorGateway) => Promise<Result>): Promise<Result> {

@@ -1,10 +1,9 @@
 import { text as readAll } from "node:stream/consumers";
-import { type Command, InvalidArgumentError } from "commander";
+import type { Command } from "commander";
 import type { Attachments } from "../gateway/types.js";
 import type { CallRequest } from "../model/call.js";
-import { parseDuration } from "../model/duration.js";
 import type { Explanation, Outcome } from "../model/outcome.js";
-import { type PrincipalOptions, principalOf, print, withGateway, withPrincipalOptions } from "./context.js";
+import { type PrincipalOptions, principalOf, print, waitOption, withGateway, withPrincipalOptions } from "./context.js";
 import { visibleLines } from "./terminal.js";
 
 const EXIT = { allow: 0, deny: 1, ask: 3 } as const;
@@ -15,12 +14,6 @@ interface Options extends PrincipalOptions {
   session?: string;
   trace?: string;
   key?: string;
-}
-
-function waitOption(text: string): number {
-  const milliseconds = parseDuration(text);
-  if (milliseconds === undefined) throw new InvalidArgumentError("Give a length of time, such as 30s or 5m.");
-  return milliseconds;
 }
 
 function readArguments(text: string): { args?: unknown; attachments: Attachments } {

@@ -1,8 +1,9 @@
 import { existsSync } from "node:fs";
-import type { Command } from "commander";
+import { type Command, InvalidArgumentError } from "commander";
 import { createLogger } from "../gateway/logger.js";
 import { type GatewayOptions, type Opening, openGateway } from "../gateway/open.js";
 import type { DoorGateway } from "../gateway/types.js";
+import { parseDuration } from "../model/duration.js";
 import { SallyportError } from "../model/errors.js";
 import type { Principal } from "../model/principal.js";
 import { didYouMean, listOf, quote } from "../model/text.js";
@@ -81,4 +82,10 @@ export function principalOf({ agents }: Policy, { agent, tenant, user }: Princip
         ? `Choose an agent with --agent: ${listOf(names, "or")}.`
         : `The policy has no agent ${quote(chosen)}.${didYouMean(chosen, names)}`;
   throw new SallyportError("INVALID_REQUEST", problem);
+}
+
+export function waitOption(text: string): number {
+  const milliseconds = parseDuration(text);
+  if (milliseconds === undefined) throw new InvalidArgumentError("Give a length of time, such as 30s or 5m.");
+  return milliseconds;
 }

@@ -1,11 +1,17 @@
 import { Console } from "node:console";
 import { text as readAll } from "node:stream/consumers";
-import { type Command, InvalidArgumentError } from "commander";
+import type { Command } from "commander";
 import { handleHookEvent, parseHookEvent } from "../doors/frameworks/hook.js";
-import { parseDuration } from "../model/duration.js";
 import { messageOf } from "../model/errors.js";
 import { loadPolicy } from "../policy/load.js";
-import { type PrincipalOptions, policyOptions, principalOf, withGateway, withPrincipalOptions } from "./context.js";
+import {
+  type PrincipalOptions,
+  policyOptions,
+  principalOf,
+  waitOption,
+  withGateway,
+  withPrincipalOptions,
+} from "./context.js";
 import { hookSettings } from "./hook-settings.js";
 import { visibleLines } from "./terminal.js";
 
@@ -15,12 +21,6 @@ const BLOCK = 2;
 interface Options extends PrincipalOptions {
   settings?: boolean;
   wait?: number;
-}
-
-function waitOption(text: string): number {
-  const milliseconds = parseDuration(text);
-  if (milliseconds === undefined) throw new InvalidArgumentError("Give a length of time, such as 30s or 5m.");
-  return milliseconds;
 }
 
 async function printSettings(options: Options, command: Command): Promise<void> {

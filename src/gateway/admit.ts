@@ -100,10 +100,6 @@ function tooLarge(error: TooLarge): Refusal {
   };
 }
 
-export function waitOf(wait: unknown): number {
-  return typeof wait === "number" && wait > 0 ? wait : 0;
-}
-
 /** Never throws, whatever it is given. */
 export function admit(request: CallRequest, attachments: Attachments): Attempt {
   const attempt: Attempt = {
@@ -129,7 +125,7 @@ export function admit(request: CallRequest, attachments: Attachments): Attempt {
     identifier("the tool's name", tool);
     if (signal != null && !(signal instanceof AbortSignal)) throw new Unusable("signal must be an AbortSignal");
     attempt.signal = signal ?? undefined;
-    attempt.wait = waitOf(request.wait);
+    if (typeof request.wait === "number" && request.wait > 0) attempt.wait = request.wait;
 
     let budget: number = LIMITS.requestBytes;
     for (const name of ["task", "prompt", "reasoning"] as const) {

@@ -6,6 +6,7 @@ import type { Issue } from "./outcome.js";
 import { shorten } from "./text.js";
 
 const MOST_ISSUES = 25;
+const DEEPEST_RESULT = 256;
 
 /** Input past a stated limit. */
 export class TooLarge extends Error {}
@@ -99,10 +100,23 @@ export function copyJson<Value extends Json>(value: Value): Value {
   return typeof value === "object" ? JSON.parse(JSON.stringify(value)) : value;
 }
 
+/** Cuts freshly parsed JSON, in place, below the depth that every later step can walk. The cut is described. */
+export function withinDepth<Value extends Json | undefined>(value: Value, levels: number = DEEPEST_RESULT): Value {
+  if (typeof value !== "object" || value === null) return value;
+  const container = value as JsonObject;
+  for (const key of Object.keys(container)) {
+    const member = container[key];
+    if (typeof member !== "object" || member === null) continue;
+    if (levels > 1) withinDepth(member, levels - 1);
+    else setOwn(container, key, `[a value nested more than ${DEEPEST_RESULT} levels deep]`);
+  }
+  return value;
+}
+
 /** Anything that a tool or lookup returns, as JSON. What JSON cannot hold is described instead. */
 export function describeAsJson(value: unknown): Json {
   const attempt = (replacer?: (key: string, member: unknown) => unknown): Json =>
-    JSON.parse(JSON.stringify(value, replacer) ?? "null");
+    withinDepth(JSON.parse(JSON.stringify(value, replacer) ?? "null"));
   try {
     return attempt();
   } catch {

@@ -93,6 +93,16 @@ export type Outcome = Success | Authorized | PendingApproval | InProgress | Fail
 
 export type Status = Outcome["status"];
 
+export const STATUSES = [
+  "SUCCESS",
+  "AUTHORIZED",
+  "PENDING_APPROVAL",
+  "IN_PROGRESS",
+  "VALIDATION_FAILED",
+  "FORBIDDEN",
+  "ERROR",
+] as const satisfies readonly Status[];
+
 /** Why a call does not go ahead, or did not end well. */
 export interface Refusal {
   code: ErrorCode;

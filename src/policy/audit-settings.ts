@@ -48,7 +48,7 @@ const s3AnchorShape = z.strictObject({
   every,
 });
 
-export const anchorShape = z.union([directoryAnchorShape, s3AnchorShape]);
+const anchorShape = z.union([directoryAnchorShape, s3AnchorShape]);
 
 export type AnchorSettings = z.output<typeof anchorShape> & { name: string };
 

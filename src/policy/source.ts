@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { relative } from "node:path";
-import { isAlias, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument } from "yaml";
+import { type Document, isAlias, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument } from "yaml";
 import { messageOf, SallyportError } from "../model/errors.js";
 import { type Location, type Path, PolicyError } from "./problems.js";
 import { typographyHint } from "./typography.js";
@@ -35,6 +35,21 @@ export function readText(
   }
 }
 
+function parse(
+  text: string,
+  file: string,
+  lineCounter: LineCounter,
+): { document: Document.Parsed; faults: ReturnType<typeof yamlFaults> } {
+  try {
+    // Pretty errors would quote the line, which may hold a secret.
+    const document = parseDocument(text, { lineCounter, merge: true, prettyErrors: false });
+    return { document, faults: yamlFaults(document) };
+  } catch (error) {
+    if (!(error instanceof RangeError)) throw error;
+    throw new PolicyError([{ file, path: "", message: "It is nested too deeply to be read." }]);
+  }
+}
+
 /** Reads YAML, or JSON, which is a part of it. Throws a `PolicyError` for a file that cannot be read or parsed. */
 export function readSource(path: string): Source {
   const fromHere = relative(process.cwd(), path);
@@ -43,14 +58,12 @@ export function readSource(path: string): Source {
   // In YAML a lone CR ends a line. The parser misses that, and a comment would swallow what follows.
   const text = readText(path, (message) => new PolicyError([{ file, path: "", message }])).replace(/\r(?!\n)/g, "\n");
   const textLines = text.split("\n");
-  // Pretty errors would quote the line, which may hold a secret.
-  const document = parseDocument(text, { lineCounter: lines, merge: true, prettyErrors: false });
+  const { document, faults } = parse(text, file, lines);
   const at = (offset: number): Location => {
     const { line, col } = lines.linePos(offset);
     return { file, line, column: col };
   };
 
-  const faults = yamlFaults(document);
   if (faults.length > 0) {
     const problems = faults.map(({ offset, message }) => {
       const location = at(offset);

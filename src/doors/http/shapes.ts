@@ -2,7 +2,7 @@ import { z } from "zod";
 import type { Brief } from "../../model/brief.js";
 import { LIMITS, RISK_LEVELS } from "../../model/call.js";
 import { identifierProblem } from "../../model/faithful.js";
-import { type ErrorCode, STATUS_OF_CODE } from "../../model/outcome.js";
+import { type ErrorCode, STATUS_OF_CODE, STATUSES } from "../../model/outcome.js";
 import { PROBLEM_CODES } from "./problems.js";
 
 /** Schemas that several routes share. Those in `NAMED` stand once in the OpenAPI document. */
@@ -44,15 +44,7 @@ export const principal = named(
 );
 
 const errorCode = z.enum(Object.keys(STATUS_OF_CODE) as ErrorCode[]);
-const status = z.enum([
-  "SUCCESS",
-  "AUTHORIZED",
-  "PENDING_APPROVAL",
-  "IN_PROGRESS",
-  "VALIDATION_FAILED",
-  "FORBIDDEN",
-  "ERROR",
-]);
+const status = z.enum(STATUSES);
 const issues = z.array(named("Issue", z.object({ path: text, expected: text, received: text })));
 
 export const problem = named(

@@ -60,7 +60,7 @@ export class ResourceWatch {
     const filter = isJsonObject(params) ? params.notifications : undefined;
     const uris =
       isJsonObject(filter) && Array.isArray(filter.resourceSubscriptions) ? filter.resourceSubscriptions : [];
-    await Promise.allSettled(uris.slice(0, MOST_RESOURCES).map((uri) => this.add(String(uri))));
+    await Promise.allSettled(uris.slice(0, MOST_RESOURCES).map((uri) => typeof uri === "string" && this.add(uri)));
   }
 
   remove(uri: string): void {

@@ -63,16 +63,17 @@ export class Stateless {
   async #serverFor({ method, params }: JsonObject, principal: Principal): Promise<McpServer> {
     const gateway = this.#gateway;
     const product = blankServer(method === "server/discover" ? gateway.instructions(principal) : undefined);
-    if (method === "tools/call" && isJsonObject(params)) await this.#declareHeaders(product, params.name, principal);
+    const tool = method === "tools/call" && isJsonObject(params) ? params.name : undefined;
+    if (typeof tool === "string") await this.#declareHeaders(product, tool, principal);
     offer({ gateway, principal, server: product.server, rounds: this.#rounds, isModern: true });
     return product;
   }
 
   /** The SDK compares `Mcp-Param-*` headers with the arguments only for a tool that is registered with it. */
-  async #declareHeaders(product: McpServer, tool: unknown, principal: Principal): Promise<void> {
-    const schema = (await liveToolFor(this.#gateway.core, principal, String(tool)))?.inputSchema;
+  async #declareHeaders(product: McpServer, tool: string, principal: Principal): Promise<void> {
+    const schema = (await liveToolFor(this.#gateway.core, principal, tool))?.inputSchema;
     if (!schema || !JSON.stringify(schema).includes('"x-mcp-header"')) return;
-    product.registerTool(String(tool), { inputSchema: fromJsonSchema(schema, ACCEPTS_ALL) }, () => {
+    product.registerTool(tool, { inputSchema: fromJsonSchema(schema, ACCEPTS_ALL) }, () => {
       throw new Error("Calls go through the gateway.");
     });
   }

@@ -31,12 +31,6 @@ function namesIn({
   return [...Object.keys(properties), ...required, ...dependencies, ...Object.keys(dependentSchemas)];
 }
 
-/** The top-level arguments that a schema names. An unusable schema, which compiling reports, names none. */
-export function argumentNames(schema: JsonSchema): string[] {
-  const document = usable(schema);
-  return document ? [...new Set(facetsOf([document.root], document).flatMap(namesIn))] : [];
-}
-
 /** Why `path` can name nothing in arguments that fit these schemas, or undefined when it can. */
 export function missingFrom(schemas: readonly JsonSchema[], path: ArgumentPath): string | undefined {
   const documents = schemas.map(usable);

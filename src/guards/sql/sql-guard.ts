@@ -21,7 +21,10 @@ const functionName = z.string().trim().regex(POLICY_NAME, {
 });
 
 export const sqlOptions = z.strictObject({
-  dialect: z.preprocess((value) => (/^postgresql$/i.test(String(value)) ? "postgres" : value), word(DIALECTS)),
+  dialect: z.preprocess(
+    (value) => (typeof value === "string" && /^postgresql$/i.test(value) ? "postgres" : value),
+    word(DIALECTS),
+  ),
   tables: oneOrMany(tableName).optional(),
   functions: oneOrMany(functionName).optional(),
 });

@@ -1,3 +1,4 @@
+import { withinDepth } from "../../model/faithful.js";
 import type { Json } from "../../model/json.js";
 
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
@@ -6,7 +7,9 @@ const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 export function parseJsonBody(text: string): Json | undefined {
   try {
     const parsed = JSON.parse(text) as Json;
-    return /\d{16}/.test(text) ? (JSON.parse(text.replace(STRING_OR_NUMBER, quoteIfUnsafe)) as Json) : parsed;
+    return withinDepth(
+      /\d{16}/.test(text) ? (JSON.parse(text.replace(STRING_OR_NUMBER, quoteIfUnsafe)) as Json) : parsed,
+    );
   } catch {
     return undefined;
   }

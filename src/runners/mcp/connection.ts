@@ -14,6 +14,7 @@ import {
 } from "@modelcontextprotocol/client";
 import { z } from "zod";
 import { LONGEST_TIMER } from "../../model/duration.js";
+import { withinDepth } from "../../model/faithful.js";
 import { isJsonObject, type JsonObject } from "../../model/json.js";
 import type { Run } from "../runner.js";
 import type { Child } from "./child.js";
@@ -102,7 +103,7 @@ export class Connection {
     let round = 0;
     try {
       for (let retry = {}; round < MOST_ROUNDS; round++) {
-        const result = await this.#send(method, round === 0 ? params : { ...params, ...retry }, exchange);
+        const result = withinDepth(await this.#send(method, round === 0 ? params : { ...params, ...retry }, exchange));
         if (!isInputRequiredResult(result)) return withoutServerInfo(result);
         const inputResponses = await gather((result.inputRequests ?? {}) as Questions, exchange);
         retry = { inputResponses, requestState: result.requestState };

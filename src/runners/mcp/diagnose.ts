@@ -1,4 +1,5 @@
 import { ProtocolError, SdkError, SdkErrorCode, SdkHttpError } from "@modelcontextprotocol/client";
+import { withinDepth } from "../../model/faithful.js";
 import type { Json } from "../../model/json.js";
 import { UpstreamFault } from "./fault.js";
 import { NotSent, STREAM_LOST } from "./transports.js";
@@ -12,7 +13,7 @@ export function diagnose(error: unknown): UpstreamFault {
   if (error instanceof NotSent) return new UpstreamFault("no", "it had stopped");
   if (error instanceof ProtocolError) {
     if (error.data === STREAM_LOST) return new UpstreamFault("maybe", "the connection broke");
-    return new UpstreamFault("answered", error.message, { code: error.code, data: error.data as Json });
+    return new UpstreamFault("answered", error.message, { code: error.code, data: withinDepth(error.data as Json) });
   }
   if (error instanceof SdkHttpError) {
     const { status } = error;

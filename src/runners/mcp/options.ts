@@ -9,7 +9,6 @@ const audience = z.strictObject({
   allowed_roles: oneOrMany(z.string().min(1)).optional(),
   required_permissions: oneOrMany(z.string().min(1)).optional(),
 });
-export type Audience = z.output<typeof audience>;
 
 // YAML reads `8080` and `true` as other than text, but a command line and an environment hold only text.
 const text = z.preprocess(

@@ -48,7 +48,7 @@ export function createUpstream(name: string, options: UpstreamOptions, host: Ups
   const listListeners = new Set<ListListener>();
 
   function onNotification(method: string, { uri }: JsonObject): void {
-    if (method === "notifications/resources/updated") subscriptions.updated(String(uri));
+    if (method === "notifications/resources/updated" && typeof uri === "string") subscriptions.updated(uri);
     const [, list] = /^notifications\/(\w+)\/list_changed$/.exec(method) ?? [];
     if (list === "prompts" || list === "resources") for (const listener of listListeners) listener(list);
     if (list !== "tools") return;
