@@ -24,16 +24,22 @@ interface Seen {
 export function createApp(service: Service, load: Load): Hono<{ Bindings: HttpBindings }> {
   const { gateway, metrics, draining } = service;
 
+  function admit({ env: { incoming, outgoing } }: Http, caller: Credential): void {
+    if (draining.aborted) throw new Problem("DRAINING", "This replica is stopping. Nothing ran; try another.");
+    // A client that left while its token was checked has closed already, and would never give its place back.
+    if (outgoing.closed) throw new Problem("INVALID_REQUEST", "The client has gone.");
+    outgoing.once("close", load.admit(nameOf(caller), weightOf(incoming)));
+  }
+
   async function follow(route: Route, http: Http, seen: Seen): Promise<Response> {
-    const { incoming, outgoing } = http.env;
+    const { incoming } = http.env;
     if (route.access !== "open") {
       seen.caller = await authenticate(http, service);
       authorise(gateway.policy, seen.caller, route.access);
-      if (!route.owed) {
-        if (draining.aborted) throw new Problem("DRAINING", "This replica is stopping. Nothing ran; try another.");
-        // A client that left while its token was checked has closed already, and would never give its place back.
-        if (outgoing.closed) throw new Problem("INVALID_REQUEST", "The client has gone.");
-        outgoing.once("close", load.admit(nameOf(seen.caller), weightOf(incoming)));
+      try {
+        if (!route.owed) admit(http, seen.caller);
+      } catch (refusal) {
+        if (!(await route.isFollowUp?.(http))) throw refusal;
       }
     }
     const query = route.query && validated(route.query, http.req.query(), "query");

@@ -52,6 +52,8 @@ export interface Route<A extends Access = Access, Query = unknown, Body = unknow
   answer: z.ZodType | readonly string[] | 204 | 302;
   /** Accepted however busy the service is: it reports something that has already happened. */
   owed?: true;
+  /** Asked only of a request that would be turned away: whether it just ends or answers one that is open. */
+  isFollowUp?(http: Http): Promise<boolean>;
   /** Returns a `Response`, the value of a JSON answer, or nothing for 204. */
   handle(call: Call<CallerWith<A>, Query, Body>): unknown;
 }

@@ -25,9 +25,22 @@ export function shownBefore({ state }: Visit): Shown | undefined {
   return callId && digest ? { callId, digest } : undefined;
 }
 
-/** Asks an old client's user. No answer in time is no answer. */
-export function askToConfirm(visit: Visit, brief: Brief, milliseconds: number): Promise<JsonObject> {
-  return within(milliseconds, visit.signal, (signal) => visit.push(questionAbout(brief), signal)).catch(() => ({}));
+/** Asks an old client's user. No answer in time, or before the gateway closes, is no answer. */
+export async function askToConfirm(visit: Visit, brief: Brief, milliseconds: number): Promise<JsonObject> {
+  const { core } = visit.link.gateway;
+  const withdrawn = new AbortController();
+  const withdraw = (): void => withdrawn.abort();
+  if (core.closing || visit.signal.aborted) return {};
+  core.waiters.add(withdraw);
+  visit.signal.addEventListener("abort", withdraw);
+  try {
+    return await within(milliseconds, withdrawn.signal, (signal) => visit.push(questionAbout(brief), signal));
+  } catch {
+    return {};
+  } finally {
+    core.waiters.delete(withdraw);
+    visit.signal.removeEventListener("abort", withdraw);
+  }
 }
 
 /** Passes on the user's decision. False when they made none, or the call has moved on since they were asked. */

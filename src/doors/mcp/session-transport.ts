@@ -119,10 +119,10 @@ export class SessionTransport implements Transport {
     if (Array.isArray(body)) post?.reply.open();
     for (const id of owed) this.#unanswered.set(id, post as Post);
     for (const message of messages) {
-      this.onmessage?.(message, { request });
-      if ("method" in message && message.method === "notifications/cancelled") {
-        this.#settle(message.params?.requestId as RequestId);
-      }
+      // Put in our own words: the server ignores one with a faulty `reason`, and would carry on for nobody.
+      const isCancellation = "method" in message && !("id" in message) && message.method === "notifications/cancelled";
+      if (isCancellation) this.#drop(message.params?.requestId as RequestId);
+      else this.onmessage?.(message, { request });
     }
     if (!post) return new Response(null, { status: 202 });
     whenGone(leave);
@@ -130,6 +130,7 @@ export class SessionTransport implements Transport {
   }
 
   #drop(id: RequestId): void {
+    if (!this.#unanswered.has(id)) return;
     this.onmessage?.({ jsonrpc: "2.0", method: "notifications/cancelled", params: { requestId: id } });
     this.#settle(id);
   }

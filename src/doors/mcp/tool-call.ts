@@ -57,6 +57,7 @@ class ToolCall {
     const brief = isForUser ? await link.gateway.approvals.get(outcome.callId) : undefined;
     if (brief && link.isModern) return confirmationRequired(brief);
     const isWorthWaiting = !brief || (await decide(link, brief, await askToConfirm(this.#visit, brief, this.holdLeft)));
+    if (!isWorthWaiting && link.gateway.core.closing) return this.present(outcome);
     return this.present(await this.resume(outcome.callId, isWorthWaiting ? this.holdLeft : 0));
   }
 

@@ -1,9 +1,23 @@
 import { z } from "zod";
-import { type Route, route, whenGone } from "../route.js";
+import { isJsonObject } from "../../../model/json.js";
+import { SMALL_BODY_BYTES, weightOf } from "../input.js";
+import { type Http, type Route, route, whenGone } from "../route.js";
 import { baseUrlFor } from "../site.js";
 
 const PURPOSES = { POST: "Send a message", GET: "Open a session's stream", DELETE: "End a session" } as const;
 const METADATA = "/.well-known/oauth-protected-resource";
+
+/** A session's cancellation, answer or end. Turned away, it would leave a call to run that its client has given up. */
+async function isFollowUp({ req, env: { incoming } }: Http): Promise<boolean> {
+  if (req.header("mcp-session-id") === undefined || weightOf(incoming) > SMALL_BODY_BYTES) return false;
+  if (req.method !== "POST") return req.method === "DELETE";
+  const message: unknown = await req.raw
+    .clone()
+    .json()
+    .catch(() => {});
+  if (!isJsonObject(message)) return false;
+  return "id" in message ? !("method" in message) : message.method === "notifications/cancelled";
+}
 
 export const MCP: Route[] = [
   ...(["POST", "GET", "DELETE"] as const).map((method) =>
@@ -14,6 +28,7 @@ export const MCP: Route[] = [
       summary: `MCP over Streamable HTTP. ${PURPOSES[method]}`,
       access: "agent",
       answer: ["application/json", "text/event-stream"],
+      isFollowUp,
       handle: ({ mcp, http, caller }) => mcp.handle(http.req.raw, caller.principal, (leave) => whenGone(http, leave)),
     }),
   ),
