@@ -9,7 +9,7 @@ import { record } from "../state/turn.js";
 import { admitSession } from "./admit.js";
 import type { Core } from "./core.js";
 import { requireCaller } from "./grants.js";
-import { adminFor, invalid, listFor, noteOf, personOf } from "./people.js";
+import { adminFor, invalid, listFor, noteOf, personOf, requireKnownFields } from "./people.js";
 import type { Gateway } from "./types.js";
 
 const PAGE = 500;
@@ -22,6 +22,7 @@ export function sessions(core: Core): Gateway["sessions"] {
       ]),
 
     async end(session) {
+      requireKnownFields("A session", session, ["principal", "sessionId", "by"]);
       const { principal, sessionId } = admitSession(session?.principal, session?.sessionId);
       await core.write(async (turn) => {
         const { step, policy } = turn;

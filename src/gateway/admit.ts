@@ -4,6 +4,7 @@ import type { Brief } from "../model/brief.js";
 import { type CallRequest, LIMITS } from "../model/call.js";
 import { messageOf, SallyportError } from "../model/errors.js";
 import { copyFaithfully, identifierProblem, TooLarge } from "../model/faithful.js";
+import { strayField } from "../model/fields.js";
 import { newId, newTraceId } from "../model/ids.js";
 import { isJsonObject, type JsonObject } from "../model/json.js";
 import type { CallIds, Issue, Refusal } from "../model/outcome.js";
@@ -35,7 +36,16 @@ export interface Attempt extends CallIds {
   argumentsRefusal?: Refusal;
 }
 
+const REQUEST_FIELDS = ["principal", "tool", "arguments", "context", "idempotencyKey", "wait", "signal"];
+const PRINCIPAL_FIELDS = ["agent", "tenant", "user", "roles"];
+const CONTEXT_FIELDS = ["traceId", "sessionId", "task", "prompt", "reasoning"];
+
 class Unusable extends Error {}
+
+function onlyFields(what: string, given: unknown, known: readonly string[]): void {
+  const problem = strayField(what, given, known);
+  if (problem) throw new Unusable(problem);
+}
 
 function identifier(name: string, value: unknown): string {
   const problem = identifierProblem(value);
@@ -51,6 +61,7 @@ function optionalIdentifier(name: string, value: unknown): string | undefined {
 
 function readPrincipal(given: Principal | undefined): Principal {
   const { agent, tenant, user, roles } = given ?? ({} as Principal);
+  onlyFields("principal", given, PRINCIPAL_FIELDS);
   if (roles !== undefined && !Array.isArray(roles)) throw new Unusable("principal.roles must be a list");
   return {
     agent: identifier("principal.agent", agent),
@@ -123,9 +134,13 @@ export function admit(request: CallRequest, attachments: Attachments): Attempt {
     attempt.sessionId = optionalIdentifier("context.sessionId", context.sessionId);
     attempt.idempotencyKey = optionalIdentifier("idempotencyKey", request.idempotencyKey);
     identifier("the tool's name", tool);
+    onlyFields("it", request, REQUEST_FIELDS);
+    onlyFields("context", context, CONTEXT_FIELDS);
     if (signal != null && !(signal instanceof AbortSignal)) throw new Unusable("signal must be an AbortSignal");
     attempt.signal = signal ?? undefined;
-    if (typeof request.wait === "number" && request.wait > 0) attempt.wait = request.wait;
+    const wait = request.wait ?? 0;
+    if (typeof wait !== "number") throw new Unusable("wait must be a number of milliseconds");
+    if (wait > 0) attempt.wait = wait;
 
     let budget: number = LIMITS.requestBytes;
     for (const name of ["task", "prompt", "reasoning"] as const) {

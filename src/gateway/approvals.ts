@@ -16,7 +16,7 @@ import { admitSession } from "./admit.js";
 import type { Core } from "./core.js";
 import { applyEdit, checkEdit } from "./edit.js";
 import { explanationOf, weighNow } from "./explain.js";
-import { invalid, listFor, noteOf, personOf } from "./people.js";
+import { invalid, listFor, noteOf, personOf, requireKnownFields } from "./people.js";
 import { isOwnCall } from "./repeats.js";
 import { allowMore, standingApprovals } from "./standing.js";
 import type { Actor, Approval, Approvals, BatchResult } from "./types.js";
@@ -76,6 +76,8 @@ export function approvals(core: Core): Approvals {
 
   async function approve(callId: string, approval: Approval): Promise<Brief> {
     const { by, seen, arguments: edit, allowMore: terms } = approval ?? {};
+    requireKnownFields("An approval", approval, ["by", "seen", "note", "arguments", "allowMore"]);
+    requireKnownFields("allowMore", terms, ["count", "ttl", "when"]);
     const note = noteOf(approval?.note);
     const before =
       edit === undefined ? undefined : decidable(await current(callId), callId, personOf(core.policy, by), { seen });
@@ -99,6 +101,7 @@ export function approvals(core: Core): Approvals {
   }
 
   const rejectCall: Approvals["reject"] = async (callId, rejection) => {
+    requireKnownFields("A rejection", rejection, ["by", "seen", "note"]);
     const note = noteOf(rejection?.note);
     return decide(callId, (turn, call) => {
       const voter = personOf(turn.policy, rejection?.by);
@@ -119,6 +122,7 @@ export function approvals(core: Core): Approvals {
     },
 
     async get(callId, options = {}) {
+      requireKnownFields("A reading", options, ["for"]);
       const person = options.for === undefined ? undefined : personOf(core.policy, options.for);
       const call = await current(callId);
       return isHeld(call) && (!person || coversTenant(person, call.principal.tenant))
@@ -126,7 +130,9 @@ export function approvals(core: Core): Approvals {
         : undefined;
     },
 
-    async batch({ by, decision, calls, note }) {
+    async batch(batch) {
+      requireKnownFields("A batch", batch, ["by", "decision", "calls", "note"]);
+      const { by, decision, calls, note } = batch;
       if (decision !== "approve" && decision !== "reject") throw invalid('The decision must be "approve" or "reject".');
       if (!Array.isArray(calls) || calls.length > LARGEST_BATCH)
         throw invalid(`A batch is a list of at most ${LARGEST_BATCH} calls.`);
@@ -150,6 +156,7 @@ export function approvals(core: Core): Approvals {
 
     async confirm(callId, answer) {
       const { principal } = admitSession(answer?.principal);
+      requireKnownFields("A confirmation", answer, ["principal", "accept", "seen"]);
       const { accept, seen } = answer;
       if (typeof accept !== "boolean") throw invalid("accept must be true or false.");
       return decide(callId, async (turn, found) => {

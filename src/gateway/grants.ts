@@ -21,7 +21,7 @@ import { record } from "../state/turn.js";
 import type { GrantView } from "../state/views.js";
 import { admitSession, taskGrants } from "./admit.js";
 import type { Core } from "./core.js";
-import { adminFor, boundsOf, invalid, listFor } from "./people.js";
+import { adminFor, boundsOf, invalid, listFor, requireKnownFields } from "./people.js";
 import type { Actor, Gateway, GrantRequest } from "./types.js";
 
 const MOST_GRANTS = 1000;
@@ -47,6 +47,7 @@ function viewOf({ principal, sessionId }: Session, { id, tools, callsLeft, expir
 
 export function grants(core: Core): Pick<Gateway, "grants" | "withGrant"> {
   async function create(request: GrantRequest, forOneTask: boolean): Promise<GrantView> {
+    requireKnownFields("A grant", request, ["principal", "sessionId", "tools", "ttl", "maxCalls", "by"]);
     const { principal, sessionId } = admitSession(request?.principal, request?.sessionId);
     const { ttlMs, count } = boundsOf(request.ttl, request.maxCalls, "maxCalls");
     if (!Array.isArray(request.tools) || request.tools.length === 0) throw invalid("A grant needs a list of tools.");

@@ -1,6 +1,7 @@
 import { parseDuration } from "../model/duration.js";
 import { SallyportError } from "../model/errors.js";
 import { identifierProblem } from "../model/faithful.js";
+import { strayField } from "../model/fields.js";
 import { coversTenant, type Principal, REQUESTER } from "../model/principal.js";
 import { didYouMean, quote } from "../model/text.js";
 import type { Policy } from "../policy/policy.js";
@@ -16,6 +17,11 @@ const LONGEST_NOTE = 4000;
 
 export function invalid(message: string): SallyportError {
   return new SallyportError("INVALID_REQUEST", message);
+}
+
+export function requireKnownFields(what: string, given: unknown, known: readonly string[]): void {
+  const problem = strayField(what, given, known);
+  if (problem) throw invalid(`${problem}.`);
 }
 
 function isNames(value: unknown): value is readonly string[] {
@@ -78,9 +84,11 @@ export function boundsOf(ttl: Duration, count: number, countName: string): { ttl
 export async function listFor<Row extends { principal: Principal }, Item extends { id: string }>(
   core: Core,
   { table, shelf }: { table: Table<Row>; shelf?: string },
-  { for: actor, after, limit = Number.POSITIVE_INFINITY }: ListOptions,
+  options: ListOptions,
   itemsOf: (row: Keyed<Row>, now: number) => Item[],
 ): Promise<Item[]> {
+  requireKnownFields("A listing", options, ["for", "after", "limit"]);
+  const { for: actor, after, limit = Number.POSITIVE_INFINITY } = options;
   if (!(limit >= 1)) throw invalid("The limit must be at least 1.");
   const person = actor === undefined ? undefined : personOf(core.policy, actor);
   const tables = await core.log.read();

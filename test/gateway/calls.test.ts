@@ -335,3 +335,43 @@ test("instructions say what is open, what asks and what the limits are, and name
   expect(text).not.toContain("export");
   expect(gateway.instructions({ agent: "nobody" })).not.toMatch(/refund|preview/);
 });
+
+describe("a misspelt field is refused, not dropped", () => {
+  test.each([
+    [{ idempotency_key: "k" }, 'Did you mean "idempotencyKey"?'],
+    [{ sessionId: "s" }, 'no field "sessionId"'],
+    [{ context: { session_id: "s" } }, 'Did you mean "sessionId"?'],
+    [{ principal: { ...ann, role: ["other"] } }, 'Did you mean "roles"?'],
+    [{ wait: "2s" }, "milliseconds"],
+  ])("in a call: %j", async (slip, said) => {
+    const { runs, tools } = ledger();
+    const gateway = await openGateway(shopPolicy({ risk_level: "low" }), { tools });
+    expect(await gateway.call(refund(5, slip))).toMatchObject({ message: expect.stringContaining(said) });
+    expect(runs).toEqual([]);
+  });
+
+  test("in a decision, a grant, a list or the end of a session", async () => {
+    const gateway = await openGateway(shopPolicy(), { tools: ledger().tools });
+    const { callId } = await gateway.call(refund(5));
+    const { approvals, grants, sessions } = gateway as any;
+    const by = "approver-1";
+    for (const slip of [
+      () => approvals.approve(callId, { by, args: { cents: 1 } }),
+      () => approvals.approve(callId, { by, digest: "stale" }),
+      () => approvals.approve(callId, { by, allowMore: { count: 1, ttl: "1m", if: "false" } }),
+      () => approvals.reject(callId, { by, reason: "no" }),
+      () => approvals.batch({ by, decision: "approve", calls: [callId], seen: "stale" }),
+      () => approvals.confirm(callId, { principal: ann, accept: true, digest: "stale" }),
+      () => approvals.list({ as: "globex-1" }),
+      () => approvals.get(callId, { as: "globex-1" }),
+      () => grants.create({ principal: ann, session: "s", tools: ["export"], ttl: "1m", maxCalls: 1 }),
+      () => sessions.end({ principal: ann, session: "s" }),
+    ]) {
+      await expect(slip()).rejects.toMatchObject({
+        code: "INVALID_REQUEST",
+        message: expect.stringContaining("has no field"),
+      });
+    }
+    expect(await approvals.get(callId)).toMatchObject({ state: "pending" });
+  });
+});
