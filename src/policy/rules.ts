@@ -33,6 +33,7 @@ export function readRules(draft: Draft, written: readonly unknown[], tools: Read
     if (whole && covered.length === 0) draft.warn(at, `The rule ${rule.id} matches no tool.`);
     for (const tool of covered) tool.rules.push(rule);
     if (whole && rule.when) noteCondition(draft, rule.when, covered, [...at, "when"]);
+    if (whole && rule.when) checkLabels(draft, rule.when, tools, [...at, "when"]);
     if (whole && rule.over?.sum) noteCondition(draft, rule.over.sum, covered, [...at, "over", "sum"]);
     return rule;
   });
@@ -93,17 +94,31 @@ function matches(pattern: readonly string[], name: string): boolean {
   return name.length - last.length >= position && name.endsWith(last);
 }
 
+/** A slip of the finger would leave the real thing without its rule, so a near miss is a mistake. */
+function reportUnknown(draft: Draft, at: Path, kind: string, name: string, known: readonly string[]): void {
+  const near = nearest(name, known);
+  const message = noSuch(kind, name, known);
+  if (near && distance(near.toLowerCase(), name.toLowerCase()) <= 2) draft.report(at, message, "calls");
+  else draft.warn(at, message);
+}
+
+const LABEL_TEST =
+  /["']([^"'\\]+)["']\s+in\s+(?:session|tool)\.labels\b|\b(?:session|tool)\.labels\.contains\(\s*["']([^"'\\]+)["']\s*\)/g;
+
+function checkLabels(draft: Draft, condition: Expression, tools: ReadonlyMap<string, ToolPolicy>, at: Path): void {
+  for (const [, member, contained = ""] of condition.source.matchAll(LABEL_TEST)) {
+    const known = [...tools.values()].flatMap((tool) => tool.labels);
+    const label = member ?? contained;
+    if (!known.includes(label)) reportUnknown(draft, at, "tool with the label", label, known);
+  }
+}
+
 function toolsCovered(draft: Draft, fields: Fields, tools: ReadonlyMap<string, ToolPolicy>, at: Path): ToolPolicy[] {
   const named = fields.tools?.flatMap((pattern, index) => {
     const parts = pattern.split("*");
     if (parts.length > 1) return [...tools.values()].filter(({ name }) => matches(parts, name));
     if (tools.has(pattern)) return tools.get(pattern) ?? [];
-    // A slip of the finger would leave the real tool without its rule.
-    const near = nearest(pattern, tools.keys());
-    const message = noSuch("tool", pattern, tools.keys());
-    if (near && distance(near.toLowerCase(), pattern.toLowerCase()) <= 2)
-      draft.report([...at, "tools", index], message, "calls");
-    else draft.warn([...at, "tools", index], message);
+    reportUnknown(draft, [...at, "tools", index], "tool", pattern, [...tools.keys()]);
     return [];
   });
   return [...new Set(named ?? tools.values())].filter((tool) => fields.risk_level?.includes(tool.riskLevel) ?? true);

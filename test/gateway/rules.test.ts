@@ -208,3 +208,11 @@ test("an environment can switch approval off, but not denial", async () => {
     [RAN, DENIED],
   );
 });
+
+test("a misspelt label fails the load, and one that no tool has is warned of", async () => {
+  const testing = (when: string) => withRules([{ id: "tainted", when, effect: "deny" }], { labels: ["untrusted"] });
+  for (const when of ['"untrustd" in session.labels', "session.labels.contains('Untrusted')"])
+    await expect(testing(when)).rejects.toThrow('Did you mean "untrusted"?');
+  expect((await testing('"web" in session.labels')).logs[0].message).toContain('no tool with the label "web"');
+  expect((await testing('"untrusted" in session.labels')).logs).toEqual([]);
+});
