@@ -14,8 +14,14 @@ import { questionOf } from "./recheck.js";
 import { groundsOf, secretsOf } from "./records.js";
 import { shownOf } from "./shown.js";
 
+/** A refusal is written for the model. The approver gets its faults, without its orders. */
 function refusedEdit({ message, issues }: Refusal): SallyportError {
-  return new SallyportError("EDIT_REFUSED", message, { issues });
+  const faults = message.split("\n").filter((line) => line.startsWith("- "));
+  const why = faults.length > 0 ? faults : [message.replace(/ Do not retry.*$/, "")];
+  const lines = ["The edit was not made, and the request waits as it was:", ...why];
+  if (issues?.some(({ received }) => received === "nothing"))
+    lines.push("An edit replaces all of the arguments, so include those that stay the same.");
+  return new SallyportError("EDIT_REFUSED", lines.join("\n"), { issues });
 }
 
 /** Puts an approver's arguments through the checks that the agent's went through. */

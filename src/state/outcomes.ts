@@ -25,6 +25,14 @@ function pending(policy: Policy, call: HeldCall): Outcome {
   const approvalCommand = `sallyport approvals approve ${callId}`;
   const expiresAt = isoTime(held.expiresAt);
   const who = listOf([...new Set(waitingFor.map(whoDecides))]) || "an approver";
+  // The console is for staff: nobody can give the user's own confirmation there.
+  const isForUser = ({ approvers }: Pick<Requirement, "approvers">): boolean =>
+    approvers.length > 0 && approvers.every((name) => name === REQUESTER);
+  const how = [
+    waitingFor.some(isForUser) && `they can confirm it when their application asks, or by running: ${approvalCommand}`,
+    !(waitingFor.length > 0 && waitingFor.every(isForUser)) &&
+      `a person can decide ${approvalUrl ? `at ${approvalUrl}` : `by running: ${approvalCommand}`}`,
+  ].flatMap((way) => (way ? [`Tell the user that ${way}\n`] : []));
   return {
     status: "PENDING_APPROVAL",
     callId,
@@ -32,7 +40,7 @@ function pending(policy: Policy, call: HeldCall): Outcome {
     retryable: true,
     message:
       `The call to ${tool} has not run yet: it is waiting for approval by ${who}, until ${expiresAt}. ` +
-      `Tell the user that a person can decide ${approvalUrl ? `at ${approvalUrl}` : `by running: ${approvalCommand}`}\n` +
+      how.join("") +
       "Do not try to approve it yourself or to reach the same end another way. " +
       "Repeating it with the same arguments is safe: it joins this request, and runs once when approved.",
     expiresAt,

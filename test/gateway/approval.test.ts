@@ -402,3 +402,30 @@ describe("approve and allow more like this", () => {
     expect((await gateway.call(refund(5000))).status).toBe("PENDING_APPROVAL");
   });
 });
+
+test("a refused edit is explained to the approver, not to the model", async () => {
+  const rules = [{ id: "no-7", when: "args.cents == 7", effect: "deny", tools: "refund" }];
+  const { gateway, approvals } = await shop({ guards: [{ arg: "cents", type: "range", max: 9000 }] }, { rules });
+  const { callId } = await gateway.call(refund(500));
+  for (const [edit, said] of [
+    [{ memo: "x" }, "replaces all of the arguments"],
+    [{ cents: 9001 }, "above the maximum of 9000"],
+    [{ cents: 7 }, "rule no-7"],
+  ] as const) {
+    const message = await approvals.approve(callId, { by, arguments: edit }).catch((error) => error.message);
+    expect(message).toMatch(/^The edit was not made/);
+    expect(message).toContain(said);
+    expect(message).not.toMatch(/Do not retry|call the tool again/);
+  }
+});
+
+test("the user is not sent to the console for a confirmation that it cannot take", async () => {
+  const rest = { rules: [{ ...large, quorum: 1 }], public_url: "https://gate.example.com" };
+  const { gateway, approvals } = await shop({ approval: { approvers: ["requester"] } }, rest);
+  const both: any = await gateway.call(refund(5000));
+  expect(both.message).toContain(both.approvalUrl);
+  await approvals.approve(both.callId, { by: "finance-1" });
+  const { message } = (await gateway.resume(both.callId, mine)) as any;
+  expect(message).toContain("they can confirm it");
+  expect(message).not.toContain(both.approvalUrl);
+});
