@@ -4,6 +4,7 @@ import { listOf, shorten } from "../model/text.js";
 import { identify, toolsOpenTo } from "../policy/access.js";
 import { approvalNeeded } from "../policy/decide.js";
 import type { Policy, ToolPolicy } from "../policy/policy.js";
+import { invalid } from "./people.js";
 
 const MOST_NAMES = 40;
 const MOST_LIMITS = 12;
@@ -28,6 +29,7 @@ function limitsOf(tools: readonly ToolPolicy[]): string[] {
 
 /** Made from the policy alone, so it is the same from one request to the next and starts no upstream. */
 export function instructionsFor(policy: Policy, principal: Principal): string {
+  if (typeof principal?.agent !== "string") throw invalid("principal.agent must be a string.");
   const identity = identify(policy, principal);
   const tools = "caller" in identity ? toolsOpenTo(policy, identity.caller) : [];
   const group = (approval: string, text: string): string[] => {

@@ -9,7 +9,7 @@ import type { Logger } from "../model/logger.js";
 import type { Finding } from "../policy/draft.js";
 import { loadPolicy, type PolicyOptions } from "../policy/load.js";
 import type { Policy } from "../policy/policy.js";
-import { formatProblem, type Purpose } from "../policy/problems.js";
+import { formatProblem, PolicyError, type Purpose } from "../policy/problems.js";
 import { withTimeLimit } from "../runners/time-limit.js";
 import { openStore } from "../store/open.js";
 import { reviews, sessions, suspensions } from "./administration.js";
@@ -43,7 +43,11 @@ export interface Opening {
 }
 
 /** Loads a policy and opens its store. Upstreams start when they are first needed. */
-export function createGateway(options: GatewayOptions): Promise<Gateway> {
+export async function createGateway(options: GatewayOptions): Promise<Gateway> {
+  if (options?.policy === undefined) {
+    const message = 'None was given. Pass a path or an object, as in createGateway({ policy: "sallyport.yaml" }).';
+    throw new PolicyError([{ path: "", message }]);
+  }
   return openGateway(options);
 }
 

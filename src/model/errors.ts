@@ -29,7 +29,11 @@ export class SallyportError extends Error {
 /** The message of anything that can be thrown. Never throws itself. */
 export function messageOf(error: unknown): string {
   try {
-    return String(error instanceof Error ? error.message || error.name : error);
+    if (error instanceof Error) return String(error.message || error.name);
+    // Many clients throw a plain `{ message, code }`. Its other fields stay out: they may hold a request's credentials.
+    const { message, code } = Object(error);
+    const said = [message, code].find((field) => (typeof field === "string" && field) || typeof field === "number");
+    return String(said ?? error).replace(/^\[object Object\]$/, "an error with no message");
   } catch {
     return "an error that cannot be shown";
   }

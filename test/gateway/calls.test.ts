@@ -1,5 +1,5 @@
 import { rmSync, statSync } from "node:fs";
-import { defineTool } from "sallyport";
+import { createGateway, defineTool } from "sallyport";
 import { describe, expect, expectTypeOf, test, vi } from "vitest";
 import { z } from "zod";
 import { bot, openGateway, policyFor } from "../support/gateway.js";
@@ -374,4 +374,21 @@ describe("a misspelt field is refused, not dropped", () => {
     }
     expect(await approvals.get(callId)).toMatchObject({ state: "pending" });
   });
+});
+
+test.each([
+  [{ message: "no such row", headers: { key: "k" } }, "no such row"],
+  [{ code: "PGRST116" }, "PGRST116"],
+  [{}, "an error with no message"],
+  ["plain text", "plain text"],
+])("a tool that throws %j is quoted in words", async (thrown, said) => {
+  const gateway = await openGateway(policyFor({ find: {} }), { tools: { find: () => Promise.reject(thrown) } });
+  expect(await gateway.call({ principal: bot, tool: "find" })).toMatchObject({ message: `find failed: ${said}` });
+});
+
+test("createGateway and instructions say what they take when given something else", async () => {
+  for (const options of [undefined, "sallyport.yaml", {}])
+    await expect(createGateway(options as any)).rejects.toThrow('{ policy: "sallyport.yaml" }');
+  const gateway = await openGateway(policyFor({}));
+  expect(() => gateway.instructions("bot" as any)).toThrow("principal.agent must be a string");
 });
