@@ -12,8 +12,12 @@ function portOption(text: string): number {
 
 function stopSignal(): Promise<string> {
   return new Promise((resolve) => {
-    // Only the first is caught, so a second ends the process at once.
-    for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, resolve);
+    // Only the first is caught, so a second of either kind ends the process at once.
+    const stop = (signal: string): void => {
+      process.off("SIGINT", stop).off("SIGTERM", stop);
+      resolve(signal);
+    };
+    process.on("SIGINT", stop).on("SIGTERM", stop);
   });
 }
 

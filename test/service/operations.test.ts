@@ -112,6 +112,16 @@ test("SIGTERM answers those who wait, finishes what runs, refuses the rest and e
   expect((await sallyport(["audit", "verify"], { cwd })).code).toBe(0);
 });
 
+test("a second signal, of the other kind too, ends the drain at once", async () => {
+  const { cwd, call, send, child, exited } = await serve(serviceProject());
+  call("lookup", { takes: 600_000 }).catch(() => {});
+  await eventually(() => runsIn(cwd)).toHaveLength(1);
+  child.kill("SIGTERM");
+  await eventually(async () => (await send("GET /readyz")).status).toBe(503);
+  child.kill("SIGINT");
+  expect(await exited).toEqual([null, "SIGINT"]);
+});
+
 test("a tool that outlasts the drain is recorded as unknown", async () => {
   const { cwd, call, child, exited } = await serve(serviceProject((policy) => (policy.service = { drain: "100ms" })));
   const running = call("lookup", { takes: 600_000 });
