@@ -81,6 +81,7 @@ test("a session refuses wrong headers and a second stream, and DELETE ends it", 
   expect(await status({ "content-type": "text/plain" })).toBe(415);
   expect(await status({ "mcp-protocol-version": "2001-01-01" })).toBe(400);
 
+  expect((await send(session, { method: "HEAD" })).status).toBe(405);
   const stream = await send(session, { method: "GET" });
   expect((await send(session, { method: "GET" })).status).toBe(409);
   expect((await send(session, { method: "DELETE" })).status).toBe(200);

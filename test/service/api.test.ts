@@ -133,6 +133,9 @@ test("audit search filters, pages and exports", async () => {
   expect(await types("until=2001-01-01")).toEqual([]);
   const first = await search("since=2001-01-01&limit=3");
   expect(await types(`limit=3&after=${first.next}`)).toEqual(["call.started"]);
+  for (const list of ["audit", "traces/any", "approvals"]) {
+    expect((await send(`GET /v1/${list}?after=`, { as: "admin-1" })).status).toBe(400);
+  }
 
   const csv = await send("GET /v1/audit/export?format=csv&tool=refund", { as: "auditor-1" });
   expect(csv.text.trim().split("\n")).toHaveLength(2);

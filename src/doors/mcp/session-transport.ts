@@ -57,6 +57,7 @@ export class SessionTransport implements Transport {
     const { request } = arrival;
     this.lastUsed = Date.now();
     if (request.method === "DELETE") return this.close().then(() => new Response(null));
+    if (request.method === "HEAD") return errorResponse(405, "A session takes POST, GET and DELETE.");
     const accepted = request.headers.get("accept") ?? "";
     const needed = request.method === "POST" ? ["application/json", "text/event-stream"] : ["text/event-stream"];
     if (!needed.every((type) => accepted.includes(type))) {

@@ -11,6 +11,12 @@ import { anyObject, auditRecord, identifier, listOf, paging } from "../shapes.js
 
 const text = z.string();
 const name = identifier.optional();
+/** Coerced, an empty one would read as 0, and its page as the end of the list. */
+const place = text
+  .regex(/^\d{1,15}$/, "It must be the `next` of the previous page")
+  .transform(Number)
+  .optional()
+  .describe("The `next` of the previous page.");
 const period = z.strictObject({
   since: text.max(64).optional().describe("ISO 8601; inclusive."),
   until: text.max(64).optional(),
@@ -64,7 +70,7 @@ export const AUDIT: Route[] = [
     summary: "Everything recorded under a trace id, or a call id, oldest first",
     access: "audit",
     query: paging.extend({
-      after: z.coerce.number().int().optional(),
+      after: place,
       limit: paging.shape.limit.unwrap().default(1000),
     }),
     answer: listOf(auditRecord),
@@ -81,7 +87,7 @@ export const AUDIT: Route[] = [
     name: "searchAudit",
     summary: "Search the log, newest first",
     access: "audit",
-    query: filter.extend({ after: z.coerce.number().int().optional(), limit: paging.shape.limit }),
+    query: filter.extend({ after: place, limit: paging.shape.limit }),
     answer: listOf(auditRecord),
     async handle({ gateway, caller, query: { after, limit, ...rest } }) {
       const records = await gateway.audit.search({ ...filterFor(caller, rest), before: after, limit });
