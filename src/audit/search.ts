@@ -27,7 +27,7 @@ export interface AuditFilter {
   callId?: string;
   /** An argument with this value, at `path` or anywhere. Numbers match their text. */
   argument?: { path?: string; value: string | number | boolean };
-  /** Only these tenants; an empty list means records of no tenant. */
+  /** Only these tenants; an empty list means records of no tenant, other than the policy's own. */
   tenants?: readonly string[] | "any";
   /** For the next page: the `seq` of the last record of this one. */
   before?: number;
@@ -84,7 +84,10 @@ export function matchingRecords(
   if (filter.before !== undefined && !Number.isSafeInteger(filter.before)) {
     throw new SallyportError("INVALID_REQUEST", "before must be the number of an entry.");
   }
-  const matches = argument ? argumentTest(argument) : (): boolean => true;
+  const hasArgument = argument ? argumentTest(argument) : (): boolean => true;
+  // The policy belongs to no tenant, but names them all.
+  const matches = (record: AuditRecord): boolean =>
+    hasArgument(record) && (query.tenants === undefined || !record.type.startsWith("policy."));
   // The checks above throw at once, before a caller has begun to send an answer.
   return (async function* () {
     for await (const rows of scan(store, query)) yield rows.map(recordOf).filter(matches);

@@ -22,6 +22,15 @@ export function unrecorded(core: Core, ids: CallIds, error: unknown): Failure {
   return failure(ids, { code: "AUDIT_UNAVAILABLE", message });
 }
 
+/** An earlier call may have run, here or elsewhere, so this must not read as leave to make it again. */
+export function outOfReach(core: Core, ids: CallIds, error: unknown): Failure {
+  core.logger.error({ callId: ids.callId, cause: messageOf(error) }, "A call could not be looked up");
+  const message =
+    "The audit log cannot be reached, so it is not known where this call stands. " +
+    "Ask about the same call again shortly; do not make a new one.";
+  return failure(ids, { code: "AUDIT_UNAVAILABLE", message });
+}
+
 /** Waits, for as long as the caller will, for `known` to be decided or to finish. Runs it if it is approved. */
 export async function collect(core: Core, known: Call, waiter: Waiter): Promise<Outcome> {
   const { signal } = waiter;
@@ -53,8 +62,7 @@ export async function collect(core: Core, known: Call, waiter: Waiter): Promise<
       await bell.wait(Math.min(patience, call.deadline - seen.now, LONGEST_NAP_MS));
     }
   } catch (error) {
-    // Another caller's run may be under way, and then "it did not run" would be untrue.
-    return call.state === "running" ? outcomeOf(core.policy, call) : unrecorded(core, call, error);
+    return call.state === "running" ? outcomeOf(core.policy, call) : outOfReach(core, call, error);
   } finally {
     stopListening();
     core.waiters.delete(bell.ring);

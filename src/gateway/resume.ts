@@ -2,6 +2,7 @@ import { readRecords } from "../audit/reader.js";
 import { messageOf } from "../model/errors.js";
 import type { AuditRecord } from "../model/event.js";
 import { describeAsJson, identifierProblem } from "../model/faithful.js";
+import type { CallIds } from "../model/outcome.js";
 import { failure, type Outcome, type Refusal } from "../model/outcome.js";
 import { type Caller, isSamePrincipal, type Principal } from "../model/principal.js";
 import { shorten } from "../model/text.js";
@@ -12,7 +13,7 @@ import { finish, handOver, settle } from "../state/lifecycle.js";
 import { outcomeOf, unknownOutcome } from "../state/outcomes.js";
 import type { Turn } from "../state/turn.js";
 import { type Attempt, admit } from "./admit.js";
-import { collect, unrecorded } from "./collect.js";
+import { collect, outOfReach } from "./collect.js";
 import type { Core } from "./core.js";
 import { observe } from "./observe.js";
 import { refuseStranger } from "./records.js";
@@ -33,6 +34,11 @@ function attemptOn(
 ): Attempt {
   const { principal, wait, signal } = options ?? {};
   return admit({ principal: principal as Principal, tool: operation, wait, signal }, attachments);
+}
+
+/** For an answer that is given without the store. */
+function idsOf(callId: string, attempt: Attempt): CallIds {
+  return { callId: identifierProblem(callId) ? attempt.callId : callId, traceId: attempt.traceId };
 }
 
 function callerOf({ policy }: Pick<Turn, "policy">, attempt: Attempt): Caller | undefined {
@@ -64,7 +70,7 @@ export async function resume(
       return own;
     });
   } catch (error) {
-    return unrecorded(core, attempt, error);
+    return outOfReach(core, idsOf(callId, attempt), error);
   }
   if (!found.call) return found.outcome;
   const { call } = found;
@@ -83,7 +89,7 @@ export async function status(core: Core, callId: string, options: { principal: P
         : failure(attempt, NO_SUCH_CALL);
     return (await outcomeOnRecord(core, callId, caller)) ?? failure(attempt, NO_SUCH_CALL);
   } catch (error) {
-    return unrecorded(core, attempt, error);
+    return outOfReach(core, idsOf(callId, attempt), error);
   }
 }
 
@@ -141,7 +147,9 @@ export async function complete(
     );
   } catch (cause) {
     core.logger.error({ cause: messageOf(cause) }, "A call's outcome could not be recorded");
-    const ids = { callId: identifierProblem(callId) ? attempt.callId : callId, traceId: attempt.traceId };
-    return unknownOutcome({ ...ids, tool: "the call" }, "its outcome could not be recorded. Report it again");
+    return unknownOutcome(
+      { ...idsOf(callId, attempt), tool: "the call" },
+      "its outcome could not be recorded. Report it again",
+    );
   }
 }

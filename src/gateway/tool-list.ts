@@ -55,11 +55,13 @@ export async function listTools(core: Core, principal: Principal, sessionId?: st
   return (await Promise.all(listings)).flat();
 }
 
-export function onToolsChanged(core: Core, { agent }: Principal, listener: () => void): () => void {
+export function onToolsChanged(core: Core, { agent, tenant, user }: Principal, listener: () => void): () => void {
   let isListening = true;
   core.events.on("tools", listener);
   const following = core.log.follower.listen(undefined, (entry) => {
-    if (isListening && entry.agent === agent && LIST_CHANGING.has(entry.type)) listener();
+    if (!isListening || entry.agent !== agent || !LIST_CHANGING.has(entry.type)) return;
+    const ownTenant = core.policy.agents.get(agent)?.tenant ?? tenant;
+    if (entry.tenant === (ownTenant ?? null) && entry.user === (user ?? null)) listener();
   });
   return () => {
     isListening = false;

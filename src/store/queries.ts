@@ -99,7 +99,7 @@ export function sharedReads(select: Select, dialect: Dialect): Omit<StoreReader,
     },
 
     headers(fromSeq, limit) {
-      const fields = selection(["seq", "type", "callId", "agent", "tenant"]);
+      const fields = selection(["seq", "type", "callId", "agent", "tenant", "user"]);
       return select<EntryHeader>(`SELECT ${fields} FROM log_entries WHERE seq >= ? ORDER BY seq LIMIT ?`, [
         fromSeq,
         limit,

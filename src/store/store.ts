@@ -24,7 +24,7 @@ export interface EntryRow extends EntryColumns {
 }
 
 /** Enough of an entry to tell who should wake up. */
-export type EntryHeader = Pick<EntryRow, "seq" | "type" | "callId" | "agent" | "tenant">;
+export type EntryHeader = Pick<EntryRow, "seq" | "type" | "callId" | "agent" | "tenant" | "user">;
 
 export interface EntryQuery extends Partial<Record<Exclude<keyof EntryColumns, "time">, string>> {
   /** `fromSeq` and `since` are inclusive; `beforeSeq` and `until` are not. */

@@ -133,3 +133,16 @@ test("a clock that jumps back frees no budget", async () => {
   clock.advance(-600 * MINUTE);
   expect(await gateway.call(refund(1))).toMatchObject({ errorCode: "RULE_DENIED" });
 });
+
+test("a call that has run is not said to be unrun when the store cannot be asked", async () => {
+  const store = await newSqliteStore();
+  const gateway = await store.open(shopPolicy({ risk_level: "low" }), ledger());
+  const { callId } = await gateway.call(refund(1, { idempotencyKey: "once" }));
+  await store.sql("ALTER TABLE log_head RENAME TO away");
+  for (const ask of [gateway.resume, gateway.status]) {
+    const message = expect.stringContaining("do not make a new one");
+    expect(await ask(callId, { principal: ann })).toMatchObject({ callId, errorCode: "AUDIT_UNAVAILABLE", message });
+  }
+  await store.sql("ALTER TABLE away RENAME TO log_head");
+  expect(await gateway.resume(callId, { principal: ann })).toMatchObject({ status: "SUCCESS" });
+});
