@@ -47,7 +47,11 @@ export function policyWith(refund: object = {}, rest: object = {}, others: numbe
   const names = Array.from({ length: others }, (_, index) => `tool_${index}`);
   return {
     agents: { bot: { roles: ["support"], session_type: "interactive", token: TOKEN, acts_for: { tenants: ["acme"] } } },
-    tools: { refund: { ...tool, ...refund }, ...Object.fromEntries(names.map((name) => [name, tool])) },
+    tools: {
+      refund: { ...tool, ...refund },
+      read_mail: { run: "caller", labels: ["untrusted"] },
+      ...Object.fromEntries(names.map((name) => [name, tool])),
+    },
     rules: [
       ...rules.map((rule, index) => ({ id: `rule-${index}`, tools: ["refund"], ...rule })),
       ...names.map((name) => ({ id: name, tools: [name], ...rules[0] })),

@@ -49,7 +49,7 @@ function cedar(): (index: number) => void {
 
 export async function explain({ scale, newFolder }: Setting): Promise<Row[]> {
   const others = 10_000 * scale;
-  const [small, large] = [await openWorkload(newFolder(), { others: 9 }), await openWorkload(newFolder(), { others })];
+  const [small, large] = [await openWorkload(newFolder(), { others: 8 }), await openWorkload(newFolder(), { others })];
   // So that there are totals to read.
   await Promise.all([callOnce(small, 0), callOnce(large, 0)]);
   const microseconds = async (operation: (index: number) => unknown): Promise<number> =>

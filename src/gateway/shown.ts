@@ -3,7 +3,7 @@ import { findAt, formatPath } from "../model/argument-path.js";
 import type { JsonObject } from "../model/json.js";
 import { listOf, quote } from "../model/text.js";
 import type { Scope } from "../policy/expression/expression.js";
-import type { ToolPolicy } from "../policy/policy.js";
+import type { BoundGuard, ToolPolicy } from "../policy/policy.js";
 import { maskArguments } from "../privacy/mask.js";
 import type { Shown } from "../state/calls.js";
 
@@ -45,25 +45,34 @@ function writtenImpact(tool: ToolPolicy, scope: Scope): string | undefined {
   }
 }
 
+function allowedBy(guard: BoundGuard, scope: Scope): string {
+  try {
+    return guard.allowsIn?.(scope) ?? guard.allows;
+  } catch {
+    // The bound is made from a sensitive argument, which a card must not give away.
+    return guard.allows;
+  }
+}
+
 /** What approvers are shown of a call that passed its checks. The clock is held at `requestedAt`, so that it is stable. */
 export function shownOf(tool: ToolPolicy, live: LiveTool, checkedScope: Scope, requestedAt: number): Shown {
   const scope = { ...checkedScope, now: new Date(requestedAt) };
   const { args } = scope;
+  const maskedScope = { ...scope, args: maskArguments(args, tool.sensitive) };
   const passed = (argument: string): string[] =>
     tool.guards
       .filter(({ paths }) => paths.some((path) => path[0] === argument && findAt(args, path).length > 0))
-      .map(({ type, allows }) => `${type}: ${allows}`);
+      .map((guard) => `${guard.type}: ${allowedBy(guard, maskedScope)}`);
   const declared = live.inputSchema.properties;
   const hasSchema = (argument: string): boolean => !tool.allowUnknown || Object.hasOwn(Object(declared), argument);
   const impact = writtenImpact(tool, scope);
-  const masked = maskArguments(args, tool.sensitive);
   return {
     description: live.description,
     riskLevel: tool.riskLevel,
     parameters: live.inputSchema,
     impact: impact ?? derivedImpact(tool, args),
     impactIsDerived: impact === undefined || undefined,
-    maskedImpact: writtenImpact(tool, { ...scope, args: masked }) ?? derivedImpact(tool, masked),
+    maskedImpact: writtenImpact(tool, maskedScope) ?? derivedImpact(tool, maskedScope.args),
     arguments: args,
     checks: Object.keys(args).map((argument) => ({
       argument,

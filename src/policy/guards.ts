@@ -32,7 +32,7 @@ export interface ReadGuard extends Omit<BoundGuard, "inherited"> {
   expressions: { expression: Expression; at: Path }[];
 }
 
-type Behaviour = Pick<ReadGuard, "stage" | "allows" | "check" | "lookup" | "readsSession"> &
+type Behaviour = Pick<ReadGuard, "stage" | "allows" | "allowsIn" | "check" | "lookup" | "readsSession"> &
   Partial<Pick<ReadGuard, "expressions">>;
 
 interface GuardType {
@@ -72,10 +72,12 @@ function rangeGuard(options: z.output<typeof rangeOptions>, { draft }: GuardSett
     if (expression) expressions.push({ expression, at: [...at, key] });
     return (scope) => (expression as Expression).evaluate(scope) as number;
   });
-  const bounds = [min !== undefined && `at least ${min}`, max !== undefined && `at most ${max}`].filter(Boolean);
+  const between = (low: unknown, high: unknown): string =>
+    `a number that is ${[low !== undefined && `at least ${low}`, high !== undefined && `at most ${high}`].filter(Boolean).join(" and ")}`;
   return {
     stage: "facts",
-    allows: `a number that is ${bounds.join(" and ")}`,
+    allows: between(min, max),
+    allowsIn: (scope) => between(least?.(scope), most?.(scope)),
     expressions,
     readsSession: expressions.some(({ expression }) => /\bsession\b/.test(expression.source)),
     check: (value, { scope }) => checkRange(value, least?.(scope), most?.(scope)),

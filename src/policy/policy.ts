@@ -95,6 +95,8 @@ export interface BoundGuard {
   /** `text` needs nothing but the value. `owner` comes next, so that `facts` never tell of another's things. */
   stage: "text" | "owner" | "facts";
   allows: string;
+  /** The same, with live bounds worked out. It may throw. */
+  allowsIn?(scope: Scope): string;
   lookup?: string;
   readsSession?: boolean;
   /** From its upstream's `defaults`, so the tool need not have the argument. */

@@ -36,6 +36,7 @@ describe.skipIf(lacksChromium)("npm start", () => {
     await page.goto(link);
     await page.getByRole("link", { name: "Refunds 268 yuan on order SO-104233" }).click();
     await sees(page, "The teapot arrived cracked");
+    await sees(page, "a number that is at most 26800");
     const folder = process.env.SALLYPORT_SCREENSHOTS;
     if (folder) await page.screenshot({ path: join(folder, "console.png") });
     await button(page, "Approve").click();

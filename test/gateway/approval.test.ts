@@ -429,3 +429,17 @@ test("the user is not sent to the console for a confirmation that it cannot take
   expect(message).toContain("they can confirm it");
   expect(message).not.toContain(both.approvalUrl);
 });
+
+test("a brief gives a live bound as its number, unless that would give away a sensitive argument", async () => {
+  const guards = [{ arg: "cents", type: "range", max: "int(args.order) * 2" }];
+  for (const [sensitive, bound] of [
+    [[], "8642"],
+    [["order"], "int(args.order) * 2"],
+  ]) {
+    const gateway = await openGateway(shopPolicy({ guards, sensitive }), ledger());
+    const { callId } = await gateway.call({ ...refund(5), arguments: { cents: 5, order: "4321" } });
+    expect((await gateway.approvals.get(callId))!.checks[0]!.passed).toContain(
+      `range: a number that is at most ${bound}`,
+    );
+  }
+});

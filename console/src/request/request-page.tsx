@@ -29,7 +29,10 @@ function pollingFor(brief: Brief | undefined): number {
 export function RequestPage({ callId }: { callId: string }): ReactNode {
   const { request: say, shell } = useWords();
   const path = `v1/approvals/${encodeURIComponent(callId)}`;
-  const answer = useGet<Brief>(path, { refreshInterval: pollingFor });
+  // A number and not a function, which would be asked only once if it first said 0.
+  const [refreshInterval, setRefreshInterval] = useState(0);
+  const answer = useGet<Brief>(path, { refreshInterval });
+  if (refreshInterval !== pollingFor(answer.data)) setRefreshInterval(pollingFor(answer.data));
   useTitle(say.title);
   return (
     <>

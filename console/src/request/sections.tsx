@@ -30,8 +30,13 @@ function Passed({ check }: { check: string }): ReactNode {
   const { guards } = useWords();
   const [type = "", ...allows] = check.split(": ");
   return (
-    <span className="passed" title={allows.join(": ")}>
-      <Check /> <Text>{Object.hasOwn(guards, type) ? guards[type] : type}</Text>
+    <span className="passed">
+      <Check /> <Text>{Object.hasOwn(guards, type) ? guards[type] : type}</Text>{" "}
+      {allows.length > 0 && (
+        <span className="muted">
+          <Text>{`(${allows.join(": ")})`}</Text>
+        </span>
+      )}
     </span>
   );
 }
