@@ -25,7 +25,7 @@ describe.skipIf(lacksChromium)("auditing and overseeing in the console", () => {
     await sees(page, "All 6 entries verify.");
     expect(await verifies("Download the bundle")).toContain("SO-999999");
 
-    await page.getByLabel("Trace id, or a value").fill("SO-104233");
+    await page.getByRole("searchbox").fill("SO-104233");
     await button(page, "Search").click();
     await page.getByText("SO-999999").waitFor({ state: "detached" });
     await page.getByRole("link", { name: "SO-104233" }).click();
