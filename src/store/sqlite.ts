@@ -52,6 +52,7 @@ export async function openSqlite(path: string): Promise<Store> {
     throw error;
   }
   const inode = isFile ? statSync(path).ino : undefined;
+  const isGone = (): boolean => isFile && statSync(path, { throwIfNoEntry: false })?.ino !== inode;
 
   const statements = new Map<string, StatementSyncInstance>();
   function statement(sql: string): StatementSyncInstance {
@@ -94,9 +95,7 @@ export async function openSqlite(path: string): Promise<Store> {
 
     async commit(prepare, { replacesLog } = {}) {
       // SQLite would go on writing to a file that nobody can find any more.
-      if (isFile && statSync(path, { throwIfNoEntry: false })?.ino !== inode) {
-        throw new Error(`${path} was removed or replaced while it was open`);
-      }
+      if (isGone()) throw new Error(`${path} was removed or replaced while it was open`);
       await whenUnlocked(() => database.exec("BEGIN IMMEDIATE"));
       try {
         if (replacesLog) database.exec(RESTORE_HEAD);
@@ -122,7 +121,15 @@ export async function openSqlite(path: string): Promise<Store> {
     },
 
     async close() {
-      if (database.isOpen) database.close();
+      if (!database.isOpen) return;
+      // The driver only lets go once its statements are garbage, and until then the file alone would lack records.
+      statements.clear();
+      try {
+        if (!isGone()) database.exec("PRAGMA wal_checkpoint(TRUNCATE)");
+      } catch {
+        // They stay in the WAL, where the next opening finds them.
+      }
+      database.close();
     },
   };
 }

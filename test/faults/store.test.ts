@@ -1,9 +1,12 @@
 import { spawnSync } from "node:child_process";
+import { copyFileSync } from "node:fs";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { DatabaseSync } from "@photostructure/sqlite";
 import pg from "pg";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { lacks } from "../support/environment.js";
+import { lacks, scratchFolder } from "../support/environment.js";
+import { openGateway } from "../support/gateway.js";
 import { ann, frozenClock, ledger, MINUTE, refund, shopPolicy } from "../support/shop.js";
 import { newSqliteStore, onBothStores, type TestStore } from "../support/stores.js";
 import { isFull } from "./size.js";
@@ -145,4 +148,17 @@ test("a call that has run is not said to be unrun when the store cannot be asked
   }
   await store.sql("ALTER TABLE away RENAME TO log_head");
   expect(await gateway.resume(callId, { principal: ann })).toMatchObject({ status: "SUCCESS" });
+});
+
+test("once the gateway is closed, the SQLite file alone holds every record", async () => {
+  const store = await newSqliteStore();
+  const policy = shopPolicy({ risk_level: "low" }, { audit: { key: join(scratchFolder(), "audit.key") } });
+  const gateway = await openGateway(policy, { ...ledger(), store: store.location });
+  const { callId } = await gateway.call(refund(1));
+  await gateway.close();
+  const copy = join(scratchFolder(), "copy.db");
+  copyFileSync(store.location, copy);
+  const restored = await openGateway(policy, { ...ledger(), store: copy });
+  expect(await restored.audit.trace(callId)).toMatchObject([{ type: "call.started" }, { type: "call.finished" }]);
+  expect((await restored.audit.verify()).problems).toEqual([]);
 });
