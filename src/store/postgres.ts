@@ -2,6 +2,7 @@ import pg from "pg";
 import { messageOf } from "../model/errors.js";
 import { sha256Hex } from "../model/ids.js";
 import { migrationsFrom, SCHEMA_VERSION } from "./migrations.js";
+import { textArray } from "./postgres-array.js";
 import { listenForChanges } from "./postgres-listener.js";
 import { ENTRY_COLUMNS, ENTRY_FIELDS, ERASE, RESTORE_HEAD, sharedReads, UPSERT_ROW } from "./queries.js";
 import { type Changes, LOCK_TIMEOUT_MS, type Store, type StoreReader } from "./store.js";
@@ -166,9 +167,14 @@ function readerOn(connection: pg.Pool | pg.PoolClient): StoreReader {
 function writeParameters({ entries, checkpoint, puts, deletes }: Changes): unknown[] {
   return [
     checkpoint ?? null,
-    ...(["table", "key", "dueAt", "shelf", "session", "value"] as const).map((field) => puts.map((row) => row[field])),
+    ...(["table", "key", "dueAt", "shelf", "session"] as const).map((field) => puts.map((row) => row[field])),
+    textArray(puts.map((row) => row.value)),
     deletes.map((row) => row.table),
     deletes.map((row) => row.key),
-    ...ENTRY_FIELDS.map((field) => entries.map((row) => row[field])),
+    ...ENTRY_FIELDS.map((field) =>
+      field === "entry" || field === "payload"
+        ? textArray(entries.map((row) => row[field]))
+        : entries.map((row) => row[field]),
+    ),
   ];
 }
