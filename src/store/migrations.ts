@@ -3,13 +3,15 @@ import { SallyportError } from "../model/errors.js";
 export type Dialect = "sqlite" | "postgres";
 
 const TYPES = {
-  sqlite: { integer: "INTEGER", bytes: "BLOB", name: "TEXT", keyed: " WITHOUT ROWID" },
-  postgres: { integer: "BIGINT", bytes: "BYTEA", name: 'TEXT COLLATE "C"', keyed: "" },
+  sqlite: { integer: "INTEGER", bytes: "BLOB", name: "TEXT" },
+  postgres: { integer: "BIGINT", bytes: "BYTEA", name: 'TEXT COLLATE "C"' },
 };
+
+// No table is WITHOUT ROWID: held calls are large rows, and would deepen the tree that every call searches.
 
 /** Migration N takes a store from version N - 1 to N. A released migration never changes. */
 const MIGRATIONS: readonly ((types: (typeof TYPES)[Dialect]) => string)[] = [
-  ({ integer, bytes, name, keyed }) => `
+  ({ integer, bytes, name }) => `
     CREATE TABLE log_head (id INTEGER PRIMARY KEY CHECK (id = 1), checkpoint TEXT);
     INSERT INTO log_head (id) VALUES (1);
 
@@ -42,7 +44,7 @@ const MIGRATIONS: readonly ((types: (typeof TYPES)[Dialect]) => string)[] = [
       session ${name},
       value TEXT NOT NULL,
       PRIMARY KEY (kind, key)
-    )${keyed};
+    );
     CREATE INDEX working_rows_by_due ON working_rows (due_at) WHERE due_at IS NOT NULL;
     CREATE INDEX working_rows_by_shelf ON working_rows (kind, shelf, key) WHERE shelf IS NOT NULL;
     CREATE INDEX working_rows_by_session ON working_rows (kind, session, key) WHERE session IS NOT NULL;`,
