@@ -1,6 +1,7 @@
 import { Console } from "node:console";
 import type { Command } from "commander";
 import { createLogger } from "../gateway/logger.js";
+import { loadAjv } from "../guards/schema/validator.js";
 import { SallyportError } from "../model/errors.js";
 import { identify } from "../policy/access.js";
 import { type PrincipalOptions, principalOf, withGateway, withPrincipalOptions } from "./context.js";
@@ -18,9 +19,10 @@ export function register(program: Command): void {
 
         const stop = new AbortController();
         for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.once(signal, () => stop.abort());
-        // Starts the upstreams while the SDK loads. The client's own request reports any failure.
+        // Starts the upstreams while the SDK and Ajv load. The client's own request reports any failure.
         gateway.listTools(principal).catch(() => {});
         const { serveOnStdio } = await import("../doors/mcp/stdio.js");
+        loadAjv();
         await serveOnStdio(gateway, principal, stop.signal);
       });
     });

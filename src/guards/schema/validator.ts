@@ -12,6 +12,11 @@ const require = createRequire(import.meta.url);
 const LIMIT_MS = 1000;
 const REFERENCES_BETWEEN_CHECKS = 256;
 
+/** Ajv is slow to load, so it waits for the first schema, or for a caller with time to spare. */
+export function loadAjv(): typeof import("ajv/dist/2020.js") {
+  return require("ajv/dist/2020.js");
+}
+
 /** Gives verdicts on a document and its parts, each compiled when first asked about. */
 export class Validator {
   readonly document: SchemaDocument;
@@ -22,7 +27,7 @@ export class Validator {
   private deadline = 0;
 
   constructor(document: SchemaDocument, options: { formats: boolean }) {
-    const { Ajv2020, _ } = require("ajv/dist/2020.js") as typeof import("ajv/dist/2020.js");
+    const { Ajv2020, _ } = loadAjv();
     // Ajv keys its cache of patterns by `toString`.
     const regExp = (source: string): Pattern => Object.assign(this.pattern(source), { toString: () => `/${source}/` });
     this.document = document;
