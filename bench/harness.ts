@@ -18,7 +18,8 @@ export interface Setting {
   newFolder(): string;
 }
 
-export const ROUNDS = 7;
+/** Many short rounds, because a shared machine's speed drifts from one second to the next. */
+const ROUNDS = 21;
 export const IN_FLIGHT = 64;
 
 export function withFolders(): { newFolder(): string; removeAll(): void } {

@@ -25,12 +25,12 @@ export async function mcp({ scale, newFolder }: Setting): Promise<Row[]> {
   try {
     const [ours, proxy] = [await mcpCaller(servers[0]), await mcpCaller(servers[1])];
     const rates = await interleave({
-      ours: () => throughput(4000 * scale, ours),
-      proxy: () => throughput(4000 * scale, proxy),
+      ours: () => throughput(2000 * scale, ours),
+      proxy: () => throughput(2000 * scale, proxy),
     });
     const times = await interleave({
-      ours: () => latencies(500 * scale, ours),
-      proxy: () => latencies(500 * scale, (index) => proxy(index).then(raw.twice)),
+      ours: () => latencies(200 * scale, ours),
+      proxy: () => latencies(200 * scale, (index) => proxy(index).then(raw.twice)),
     });
     return [
       {
@@ -114,8 +114,8 @@ export async function api({ scale, newFolder }: Setting): Promise<Row[]> {
 
   try {
     const rates = await interleave({
-      ours: () => throughput(4000 * scale, call),
-      cerbos: () => throughput(4000 * scale, decide),
+      ours: () => throughput(2000 * scale, call),
+      cerbos: () => throughput(2000 * scale, decide),
     });
     const baseline = { name: "one Cerbos decision over HTTP", value: median(rates.cerbos) };
     return [

@@ -18,7 +18,7 @@ import { callOnce, openWorkload, refundOf, requestOf } from "../workload.js";
 export async function latency({ scale, newFolder }: Setting): Promise<Row[]> {
   const folder = newFolder();
   const [gateway, raw] = [await openWorkload(folder), rawSyncs(folder)];
-  const count = 2000 * scale;
+  const count = 700 * scale;
   const times = await interleave({
     ours: () => latencies(count, (index) => callOnce(gateway, index)),
     raw: () => latencies(count, raw.twice),
@@ -59,7 +59,7 @@ function bareSqlite(folder: string): { callsASecond(calls: number): Promise<numb
 export async function load({ scale, newFolder }: Setting): Promise<Row[]> {
   const folder = newFolder();
   const [gateway, bare] = [await openWorkload(folder), bareSqlite(folder)];
-  const count = 10_000 * scale;
+  const count = 4000 * scale;
   const rates = await interleave({
     ours: () => throughput(count, (index) => callOnce(gateway, index)),
     bare: () => bare.callsASecond(count),
@@ -86,7 +86,7 @@ export async function postgres({ scale, newFolder }: Setting): Promise<Row[]> {
       await openWorkload(newFolder(), { store: await cluster.newDatabase() }),
       await openWorkload(newFolder()),
     ];
-    const count = 6000 * scale;
+    const count = 3000 * scale;
     const rates = await interleave({
       remote: () => throughput(count, (index) => callOnce(remote, index)),
       local: () => throughput(count, (index) => callOnce(local, index)),
@@ -116,14 +116,11 @@ export async function waiting({ scale, newFolder }: Setting): Promise<Row[]> {
   );
   while ((await busy.approvals.list()).length < held) await new Promise((resolve) => setTimeout(resolve, 500));
 
-  const count = 6000 * scale;
-  const rates = await interleave(
-    {
-      busy: () => throughput(count, (index) => callOnce(busy, index)),
-      quiet: () => throughput(count, (index) => callOnce(quiet, index)),
-    },
-    11,
-  );
+  const count = 3000 * scale;
+  const rates = await interleave({
+    busy: () => throughput(count, (index) => callOnce(busy, index)),
+    quiet: () => throughput(count, (index) => callOnce(quiet, index)),
+  });
   await Promise.all([busy.close(), quiet.close()]);
   for (const outcome of await Promise.all(waiters)) check(outcome.status === "PENDING_APPROVAL", outcome);
   const baseline = { name: "with none", value: median(rates.quiet) };
