@@ -179,7 +179,7 @@ test.each([
   ["old", [INITIALIZE], {}],
   ["new", [toolCall(ENVELOPE)], ENVELOPE],
 ])(
-  "MCP on stdio still serves an %s-generation client after bad input",
+  "MCP on stdio still serves the %s-generation client after bad input",
   async (_name, opening, envelope) => {
     const cwd = project();
     const child = spawn(process.execPath, [CAPPED, cliPath, "mcp", "--agent", "acme-bot"], {
