@@ -21,7 +21,13 @@ const LOCK_HEAD = `
   SELECT ${NOW},
     CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END`;
 
-const COLUMN_TYPES: Partial<Record<string, string>> = { seq: "bigint", time: "bigint", hashes: "bytea" };
+/** Every other field is text. */
+const COLUMN_TYPES: Partial<Record<string, string>> = {
+  seq: "bigint",
+  time: "bigint",
+  dueAt: "bigint",
+  hashes: "bytea",
+};
 
 // One statement for the whole batch, so that it costs one round trip.
 const WRITE = `
@@ -167,14 +173,15 @@ function readerOn(connection: pg.Pool | pg.PoolClient): StoreReader {
 function writeParameters({ entries, checkpoint, puts, deletes }: Changes): unknown[] {
   return [
     checkpoint ?? null,
-    ...(["table", "key", "dueAt", "shelf", "session"] as const).map((field) => puts.map((row) => row[field])),
-    textArray(puts.map((row) => row.value)),
-    deletes.map((row) => row.table),
-    deletes.map((row) => row.key),
-    ...ENTRY_FIELDS.map((field) =>
-      field === "entry" || field === "payload"
-        ? textArray(entries.map((row) => row[field]))
-        : entries.map((row) => row[field]),
-    ),
+    ...columnsOf(puts, ["table", "key", "dueAt", "shelf", "session", "value"]),
+    ...columnsOf(deletes, ["table", "key"]),
+    ...columnsOf(entries, ENTRY_FIELDS),
   ];
+}
+
+function columnsOf<Row>(rows: readonly Row[], fields: readonly (keyof Row & string)[]): unknown[] {
+  return fields.map((field) => {
+    const values = rows.map((row) => row[field] ?? null);
+    return COLUMN_TYPES[field] ? values : textArray(values as (string | null)[]);
+  });
 }
