@@ -46,7 +46,6 @@ export async function size({ scale, newFolder }: Setting): Promise<Row[]> {
   );
 
   const [small, large] = [await openWorkload(folders.small), await openWorkload(folders.large)];
-  // A round lasts some milliseconds, so it takes many to see past a moment of noise.
   const traces = await interleave({ small: await tracer(small, sizes.small), large: await tracer(large, sizes.large) });
   await Promise.all([small.close(), large.close()]);
 
