@@ -10,6 +10,7 @@ import {
   type WideRow,
   withFolders,
 } from "./harness.js";
+import { distant } from "./rows/distant.js";
 import { explain } from "./rows/explain.js";
 import { growth } from "./rows/growth.js";
 import { hook } from "./rows/hook.js";
@@ -32,6 +33,7 @@ const GROUPS: Record<string, (setting: Setting) => Promise<Row[]> | AsyncIterabl
   mcp,
   api,
   postgres,
+  distant,
   start,
   hook,
   waiting,

@@ -86,9 +86,14 @@ export function requestOf(index: number): CallRequest {
   return { principal, tool: "refund", arguments: refundOf(index), context };
 }
 
-export function openWorkload(folder: string, { store = join(folder, "store.db"), others = 0 } = {}): Promise<Gateway> {
-  const policy = policyWith({}, { audit: { key: join(folder, "audit.key") } }, others);
-  return createGateway({ policy, store, tools: { refund: ({ amount_cents }) => ({ refunded: amount_cents }) } });
+export function openWorkload(
+  folder: string,
+  { store = join(folder, "store.db"), key = join(folder, "audit.key"), others = 0, create = createGateway } = {},
+): Promise<Gateway> {
+  // On PostgreSQL the mark would otherwise be in the working folder, and shared as replicas on one machine share it.
+  const mark = store.startsWith("postgres:") ? join(folder, "log.mark") : undefined;
+  const policy = policyWith({}, { audit: { key, ...(mark && { mark }) } }, others);
+  return create({ policy, store, tools: { refund: ({ amount_cents }) => ({ refunded: amount_cents }) } });
 }
 
 export async function callOnce(gateway: Gateway, index: number): Promise<void> {

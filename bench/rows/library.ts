@@ -13,25 +13,35 @@ import {
   type Setting,
   throughput,
 } from "../harness.js";
+import { buildRelease1 } from "../release-1.js";
 import { callOnce, openWorkload, refundOf, requestOf } from "../workload.js";
 
 export async function latency({ scale, newFolder }: Setting): Promise<Row[]> {
   const folder = newFolder();
   const [gateway, raw] = [await openWorkload(folder), rawSyncs(folder)];
+  const released = await openWorkload(newFolder(), { create: (await buildRelease1(newFolder())).createGateway });
   const count = 700 * scale;
   const times = await interleave({
     ours: () => latencies(count, (index) => callOnce(gateway, index)),
+    released: () => latencies(count, (index) => callOnce(released, index)),
     raw: () => latencies(count, raw.twice),
   });
   raw.close();
-  await gateway.close();
-  const baseline = { name: "two raw appends with fdatasync", value: median(times.raw.flat()) };
+  await Promise.all([gateway.close(), released.close()]);
+  const value = median(times.ours.flat());
   return [
     {
       measure: "Library call, one at a time, p50",
       unit: "ms",
-      value: median(times.ours.flat()),
-      baseline,
+      value,
+      baseline: { name: "release 1", value: median(times.released.flat()) },
+      target: { atMost: 0.8 },
+    },
+    {
+      measure: "The same, against the disk alone",
+      unit: "ms",
+      value,
+      baseline: { name: "two raw appends with fdatasync", value: median(times.raw.flat()) },
       target: { atMost: 3 },
     },
     { measure: "The same, p99", unit: "ms", value: percentile(times.ours.flat(), 0.99), target: { atMost: 5 } },

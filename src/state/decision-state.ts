@@ -7,7 +7,8 @@ import type { InSession } from "../model/delegation.js";
 import type { Policy } from "../policy/policy.js";
 import type { RowId } from "../store/store.js";
 import type { TableReader } from "../store/tables.js";
-import type { Call } from "./calls/calls.js";
+import { CALLS, type Call, REPEATS } from "./calls/calls.js";
+import { RECENT, recentKey } from "./calls/recent.js";
 import { BREAKERS, breakerKey, suspensionOf } from "./limits/breaker.js";
 import {
   COUNTERS,
@@ -63,6 +64,8 @@ export interface StateKeys extends SessionKeys {
   breaker?: string;
   /** Absent for a tool whose calls are neither held nor handed over. */
   usage?: string;
+  /** Absent for a tool whose calls are never held. */
+  recent?: string;
   limits: readonly CountedLimit[];
 }
 
@@ -88,8 +91,9 @@ export function stateKeysOf(inspection: Resolved): StateKeys {
   if (!keys) {
     const { session, child } = sessionKeysOf({ principal: caller, sessionId, delegation });
     const breaker = policy.breaker && !isObserved ? breakerKey(caller, tool.name) : undefined;
-    const usage = tool.runByCaller || approvalNeeded(policy, tool) !== "never" ? caller.agent : undefined;
-    keys = { session, child, breaker, usage, limits: countedLimitsOf(inspection, session) };
+    const recent = approvalNeeded(policy, tool) === "never" ? undefined : recentKey(caller, tool.name);
+    const usage = tool.runByCaller || recent ? caller.agent : undefined;
+    keys = { session, child, breaker, usage, recent, limits: countedLimitsOf(inspection, session) };
     if (known.size >= MOST_REMEMBERED) known.clear();
     remembered.set(policy, known.set(name, keys));
   }
@@ -107,6 +111,19 @@ export function rowsOf({ session, child, breaker, usage, limits }: StateKeys): R
   if (child?.session) rows.push({ table: SESSIONS.name, key: child.session });
   if (breaker) rows.push({ table: BREAKERS.name, key: breaker });
   if (usage) rows.push({ table: USAGE.name, key: usage });
+  return rows;
+}
+
+/** What recording the end of a call will read. */
+export function rowsToEnd(call: Call, { recent }: StateKeys): RowId[] {
+  const rows = [
+    { table: CALLS.name, key: call.callId },
+    { table: SESSIONS.name, key: call.session },
+  ];
+  for (const key of call.places ?? []) rows.push({ table: PLACES.name, key });
+  if (recent) rows.push({ table: RECENT.name, key: recent });
+  if (call.repeatKey !== undefined) rows.push({ table: REPEATS.name, key: call.repeatKey });
+  if (call.heldBytes !== undefined) rows.push({ table: USAGE.name, key: call.principal.agent });
   return rows;
 }
 

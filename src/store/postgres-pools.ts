@@ -43,12 +43,12 @@ export class Pools {
     return this.#withClient("writer", work);
   }
 
-  read<Result>(work: (client: pg.PoolClient) => Promise<Result>): Promise<Result> {
+  /** `send` must send its one statement at once, since the end of its transaction may be sent right behind it. */
+  read<Result>(send: (client: pg.PoolClient) => Promise<Result>): Promise<Result> {
     return this.#withClient("readers", async (client) => {
-      if (this.ownsSession(client)) return work(client);
-      await client.query(`BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = ${READ_TIMEOUT_MS}`);
-      const result = await work(client);
-      await client.query("COMMIT");
+      if (this.ownsSession(client)) return send(client);
+      const begin = `BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = ${READ_TIMEOUT_MS}`;
+      const [, result] = await Promise.all([client.query(begin), send(client), client.query("COMMIT")]);
       return result;
     });
   }

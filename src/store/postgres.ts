@@ -6,7 +6,14 @@ import { connectionFor } from "./postgres-connection.js";
 import { listenForChanges } from "./postgres-listener.js";
 import { Pools } from "./postgres-pools.js";
 import { ENTRY_COLUMNS, ENTRY_FIELDS, ERASE, RESTORE_HEAD, type Select, sharedReads, UPSERT_ROW } from "./queries.js";
-import { type Changes, LOCK_TIMEOUT_MS, type Store, type StoreReader } from "./store.js";
+import {
+  type Changes,
+  type CommitOptions,
+  LOCK_TIMEOUT_MS,
+  type LockedStore,
+  type Store,
+  type StoreReader,
+} from "./store.js";
 
 const CHANNEL = "sallyport_log";
 const MIGRATION_LOCK = 0x53616c6c;
@@ -50,6 +57,12 @@ const ROWS = `
 
 const HASHES = "SELECT seq, hashes FROM log_entries WHERE seq = ANY ($1::bigint[])";
 
+/** A writer that is further behind than this asks for the hashes that it lacks. */
+const MOST_ENTRIES_AHEAD = 1024;
+const HASHES_SINCE = `
+  WITH added AS (SELECT seq, hashes FROM log_entries WHERE seq > $2 ORDER BY seq LIMIT ${MOST_ENTRIES_AHEAD})
+  SELECT * FROM added UNION ALL ${HASHES} AND EXISTS (SELECT FROM added)`;
+
 type Query = (text: string, values: unknown[], name?: string) => Promise<pg.QueryResultRow[]>;
 
 const types: pg.CustomTypesConfig = {
@@ -66,6 +79,8 @@ export async function openPostgres(url: string): Promise<Store> {
     query_timeout: QUERY_TIMEOUT_MS,
     keepAlive: true,
     allowExitOnIdle: true,
+    // Statements are sent without waiting for the answer to the one before.
+    pipeline: true,
     types,
   });
   try {
@@ -88,24 +103,24 @@ export async function openPostgres(url: string): Promise<Store> {
     isFile: false,
     now: async () => (await read(`SELECT ${NOW}`, []))[0]?.now,
 
-    commit: (prepare, { replacesLog, clearsRows } = {}) =>
+    // Two round trips, and the lock is held for one: lock and read, then write and commit.
+    commit: (prepare, how = {}) =>
       pools.write(async (client) => {
+        const { replacesLog, clearsRows } = how;
         const query = queryOn(client);
         if (replacesLog) await client.query(RESTORE_HEAD);
-        const results = (await client.query(LOCK_HEAD)) as unknown as pg.QueryResult[];
-        const [head, clock] = results.slice(-2).map((result) => result.rows[0]);
-        if (!head) throw new Error("the log's head row is missing");
-        requireKnownVersion(clock.version);
-        const changes = await prepare({ ...readerOn(query), checkpoint: head.checkpoint, now: clock.now });
-        const { entries, puts, deletes, checkpoint, erasures } = changes;
+        const changes = await prepare(await lockAndRead(client, query, how));
+        const { entries, puts, deletes, checkpoint, erasures = [] } = changes;
         if (replacesLog) await client.query("TRUNCATE log_entries");
         if (clearsRows) await client.query("TRUNCATE working_rows");
-        if (erasures?.length) await client.query(`${ERASE} = ANY ($1::bigint[])`, [erasures]);
-        if (checkpoint !== undefined || entries.length + puts.length + deletes.length > 0) {
-          await query(WRITE, writeParameters(changes), "write");
-        }
+        if (erasures.length > 0) await client.query(`${ERASE} = ANY ($1::bigint[])`, [erasures]);
+        const hasChanges = checkpoint !== undefined || entries.length + puts.length + deletes.length > 0;
+        const written = hasChanges && query(WRITE, writeParameters(changes), "write");
+        // A statement that the driver fails to send aborts nothing, and what was removed above must not be committed alone.
+        if (replacesLog || clearsRows || erasures.length > 0) await written;
+        const [, { command }] = await Promise.all([written, client.query("COMMIT")]);
         // After a failed statement PostgreSQL answers COMMIT with a rollback, and no error.
-        if ((await client.query("COMMIT")).command !== "COMMIT") throw new Error("the transaction was rolled back");
+        if (command !== "COMMIT") throw new Error("the transaction was rolled back");
       }),
 
     async purge({ vacuum }) {
@@ -130,6 +145,36 @@ export async function openPostgres(url: string): Promise<Store> {
     watch: (listener) => listenForChanges(pools, CHANNEL, listener),
     close: () => pools.close(),
   };
+}
+
+async function lockHead(client: pg.PoolClient): Promise<Pick<LockedStore, "checkpoint" | "now">> {
+  const results = (await client.query(LOCK_HEAD)) as unknown as pg.QueryResult[];
+  const [head, clock] = results.slice(-2).map((result) => result.rows[0]);
+  if (!head) throw new Error("the log's head row is missing");
+  requireKnownVersion(clock.version);
+  return { checkpoint: head.checkpoint, now: clock.now };
+}
+
+/** The server runs the statements in order, each on a new snapshot, so the reads see all that was committed before the lock. */
+async function lockAndRead(client: pg.PoolClient, query: Query, how: CommitOptions): Promise<LockedStore> {
+  const reader = readerOn(query);
+  const edge = how.knownEdge?.() ?? [];
+  const [head, valuesRead, hashRows] = await Promise.all([
+    lockHead(client),
+    how.reads?.length ? reader.rows(how.reads) : [],
+    edge.length > 0 ? query(HASHES_SINCE, [edge, edge.at(-1)], "hashes-since") : [],
+  ]);
+  const atHand = hashesBySeq(hashRows);
+  return {
+    ...reader,
+    ...head,
+    valuesRead,
+    hashes: async (seqs) => (seqs.every((seq) => atHand.has(seq)) ? atHand : reader.hashes(seqs)),
+  };
+}
+
+function hashesBySeq(rows: pg.QueryResultRow[]): Map<number, Uint8Array> {
+  return new Map(rows.map((row) => [row.seq, row.hashes]));
 }
 
 async function migrate(client: pg.PoolClient): Promise<void> {
@@ -164,10 +209,7 @@ function readerOn(query: Query): StoreReader {
       const found = await query(ROWS, [ids.map((id) => id.table), ids.map((id) => id.key)], "rows");
       return found.map((row) => row.value ?? undefined);
     },
-    async hashes(seqs) {
-      const found = await query(HASHES, [seqs], "hashes");
-      return new Map(found.map((row) => [row.seq, row.hashes]));
-    },
+    hashes: async (seqs) => hashesBySeq(await query(HASHES, [seqs], "hashes")),
   };
 }
 

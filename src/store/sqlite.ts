@@ -96,13 +96,14 @@ export async function openSqlite(path: string): Promise<Store> {
   };
 
   function write({ entries, checkpoint, puts, deletes, erasures = [] }: Changes): void {
+    // First, so that what is added takes the pages that this frees, and each is written once.
+    for (const { table, key } of deletes)
+      statement("DELETE FROM working_rows WHERE kind = ? AND key = ?").run(table, key);
     for (const seq of erasures) statement(`${ERASE} = ?`).run(seq);
     for (const row of entries) statement(INSERT_ENTRY).run(...ENTRY_FIELDS.map((field) => row[field]));
     for (const { table, key, dueAt, listedIn, session, value } of puts) {
       statement(PUT_ROW).run(table, key, dueAt ?? null, listedIn ?? null, session ?? null, value);
     }
-    for (const { table, key } of deletes)
-      statement("DELETE FROM working_rows WHERE kind = ? AND key = ?").run(table, key);
     if (checkpoint !== undefined) statement("UPDATE log_head SET checkpoint = ?").run(checkpoint);
   }
 
@@ -112,7 +113,7 @@ export async function openSqlite(path: string): Promise<Store> {
     isFile,
     now: async () => Date.now(),
 
-    async commit(prepare, { replacesLog } = {}) {
+    async commit(prepare, { replacesLog, reads = [] } = {}) {
       // SQLite would go on writing to a file that nobody can find any more.
       const [lost] = lostFiles();
       if (lost) {
@@ -125,7 +126,8 @@ export async function openSqlite(path: string): Promise<Store> {
         const [head] = statement("SELECT checkpoint FROM log_head").all();
         if (!head) throw new Error("the log's head row is missing");
         requireKnownVersion(statement("PRAGMA user_version").all()[0].user_version);
-        const changes = await prepare({ ...reader, checkpoint: head.checkpoint, now: Date.now() });
+        const valuesRead = await reader.rows(reads);
+        const changes = await prepare({ ...reader, checkpoint: head.checkpoint, now: Date.now(), valuesRead });
         if (replacesLog) database.exec("DELETE FROM log_entries");
         write(changes);
         database.exec("COMMIT");

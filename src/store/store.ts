@@ -102,9 +102,18 @@ export interface Changes {
 export interface LockedStore extends StoreReader {
   readonly checkpoint: string | null;
   readonly now: number;
+  /** The stored value for each of the commit's `reads`, in order. */
+  readonly valuesRead: readonly (string | undefined)[];
 }
 
 export interface CommitOptions {
+  /** Rows to read as soon as the lock is held, in the same round trip. */
+  reads?: readonly RowId[];
+  /**
+   * The entries whose hashes hold the right edge of the tree that the writer last saw, in order. With those of the entries
+   * that others have added since, they are all that it needs to catch up, so they may come with the lock too.
+   */
+  knownEdge?: () => readonly number[];
   /** The changes take the place of the whole log. */
   replacesLog?: boolean;
   /** Empties the working tables first. Only for the PostgreSQL store that a move fills. */

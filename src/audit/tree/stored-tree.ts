@@ -30,6 +30,11 @@ async function readSubtrees(store: StoreReader, spans: readonly Span[]): Promise
   return (span) => subtreesOf(span).map(hashOf);
 }
 
+/** The entries whose hashes hold the frontier of a tree of this size. */
+export function edgeOf(size: number): number[] {
+  return subtreesOf([0, size]).map(({ lastLeaf }) => lastLeaf);
+}
+
 export async function readFrontier(store: StoreReader, size: number): Promise<Frontier> {
   const whole: Span = [0, size];
   return new Frontier(size, (await readSubtrees(store, [whole]))(whole));

@@ -64,12 +64,14 @@ export class Batch implements LogTransaction {
   #signer: Signer;
   #undo: [table: string, key: string, earlier: Write | undefined][] = [];
 
-  constructor(store: LockedStore, head: Head) {
+  /** `reads` are those that the commit was begun with. */
+  constructor(store: LockedStore, head: Head, reads: readonly RowId[] = []) {
     this.now = store.now;
     this.#store = store;
     this.#head = head;
     this.#signer = head.signer;
     this.#stored = new RowCache(store, store.now);
+    this.#stored.remember(reads, store.valuesRead);
     if (head.checkpoint === null) {
       const { name, text } = head.signer.verifier;
       this.record({ type: "log.created", origin: name, key: text, payload: {} });
@@ -86,10 +88,6 @@ export class Batch implements LogTransaction {
 
   charge(bytes: number): void {
     this.bytes += bytes;
-  }
-
-  preload(ids: readonly RowId[]): Promise<void> {
-    return this.#stored.load(ids);
   }
 
   /** Runs one command. If it throws, it leaves nothing behind. */
@@ -187,7 +185,7 @@ export class Batch implements LogTransaction {
 
   async due(limit: number): Promise<RowId[]> {
     const due = await this.#store.dueRows(this.now, limit);
-    await this.preload(due);
+    await this.#stored.load(due);
     return due;
   }
 

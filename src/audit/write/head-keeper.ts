@@ -48,6 +48,11 @@ export class HeadKeeper {
     return this.#last?.head.signer;
   }
 
+  /** How long the log was when this process last saw it. */
+  get knownSize(): number {
+    return this.#last?.size ?? 0;
+  }
+
   /** No batch commits until the store is seen to contain these. */
   require(anchor: string, heads: readonly KnownHead[]): void {
     if (heads.length > 0) this.#anchored.set(anchor, heads);

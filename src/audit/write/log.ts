@@ -6,10 +6,11 @@ import type { WorkingTables } from "../../store/tables.js";
 import type { KeySource } from "../keys/key-source.js";
 import type { Signer } from "../keys/keys.js";
 import { Frontier } from "../tree/merkle.js";
+import { edgeOf } from "../tree/stored-tree.js";
 import { Batch, type LogTransaction } from "./batch.js";
 import { Follower } from "./follower.js";
 import { HeadKeeper, type KeeperOptions } from "./head-keeper.js";
-import { RowCache } from "./row-cache.js";
+import { distinctRows, RowCache } from "./row-cache.js";
 
 const BATCH_SIZE = 256;
 const QUEUE_LIMIT = 20_000;
@@ -21,7 +22,7 @@ const FAILURE_COUNTS_FOR_MS = 10_000;
 export interface WriteOptions {
   /** The agent or person in whose turn it is applied. One owner's commands keep their order. Left out, it is the gateway's own. */
   owner?: string;
-  /** Rows that the command will read, so that a whole batch fetches them in one round trip. */
+  /** Rows that the command will read, so that they come in the round trip that takes the lock. */
   reads?: readonly RowId[];
   /** Accepted even when the queue is full: it records something that has already happened. */
   owed?: boolean;
@@ -109,10 +110,6 @@ export class AuditLog implements WorkingTables {
     await this.store.close();
   }
 
-  #upcoming(most: number): Queued[] {
-    return this.#queue.peek(most, (owner) => !this.#resting.has(owner));
-  }
-
   #endRest(owner: string): void {
     clearTimeout(this.#resting.get(owner));
     this.#resting.delete(owner);
@@ -123,10 +120,11 @@ export class AuditLog implements WorkingTables {
     do {
       // Lets calls that arrive together share one commit, and keeps I/O moving between batches.
       await nextTurn();
-      if (this.#upcoming(1).length === 0) break;
+      const upcoming = this.#queue.peek(BATCH_SIZE, (owner) => !this.#resting.has(owner));
+      if (upcoming.length === 0) break;
       const taken: Queued[] = [];
       try {
-        await this.#commit(taken);
+        await this.#commit(upcoming, taken);
       } catch (cause) {
         // Those behind would only wait their turn to meet the same fault.
         const error = unwritable(cause);
@@ -137,14 +135,13 @@ export class AuditLog implements WorkingTables {
     this.#draining = undefined;
   }
 
-  /** Adds each command to `taken` as it leaves the queue. */
-  async #commit(taken: Queued[]): Promise<void> {
+  /** Applies as many of `upcoming` as fit, and adds each to `taken` as it leaves the queue. */
+  async #commit(upcoming: readonly Queued[], taken: Queued[]): Promise<void> {
     let announce = (): void => {};
     let isAppending = false;
-    const committing = this.store.commit(async (locked) => {
-      const batch = new Batch(locked, await this.heads.trustedHead(locked));
-      const upcoming = this.#upcoming(BATCH_SIZE);
-      await batch.preload(upcoming.flatMap(({ reads }) => reads ?? []));
+    const reads = distinctRows(upcoming.flatMap((queued) => queued.reads ?? []));
+    const prepare = async (locked: LockedStore): Promise<Changes> => {
+      const batch = new Batch(locked, await this.heads.trustedHead(locked), reads);
       const answers: (() => void)[] = [];
       const rests = new Map<string, number>();
       for (const queued of upcoming) {
@@ -177,9 +174,9 @@ export class AuditLog implements WorkingTables {
         this.follower.tell(changes.entries);
       };
       return changes;
-    });
+    };
     try {
-      await committing;
+      await this.store.commit(prepare, { reads, knownEdge: () => edgeOf(this.heads.knownSize) });
     } catch (cause) {
       if (isAppending) this.#failedAppend = { error: unwritable(cause), at: performance.now() };
       throw cause;

@@ -15,6 +15,15 @@ export class RowMap<Value> {
   }
 }
 
+/** Each row once. No stored key holds NUL, and neither database takes it faithfully as a parameter. */
+export function distinctRows(ids: readonly RowId[]): RowId[] {
+  const seen = new RowMap<true>();
+  return ids.filter(({ table, key }) => {
+    const keys = seen.in(table);
+    return !keys.has(key) && !key.includes("\0") && keys.set(key, true);
+  });
+}
+
 /** Reads each working row from the store at most once. */
 export class RowCache implements TableReader {
   readonly now: number;
@@ -28,15 +37,12 @@ export class RowCache implements TableReader {
 
   /** Reads many rows in one round trip. */
   async load(ids: readonly RowId[]): Promise<void> {
-    const asked = new RowMap<true>();
-    const wanted = ids.filter(({ table, key }) => {
-      // No stored key holds NUL, and neither database takes it faithfully as a parameter.
-      const isKnown = this.#rows.in(table).has(key) || asked.in(table).has(key) || key.includes("\0");
-      return !isKnown && asked.in(table).set(key, true);
-    });
-    if (wanted.length === 0) return;
-    const values = await this.#store.rows(wanted);
-    for (const [index, { table, key }] of wanted.entries()) this.#rows.in(table).set(key, values[index]);
+    const wanted = distinctRows(ids.filter(({ table, key }) => !this.#rows.in(table).has(key)));
+    if (wanted.length > 0) this.remember(wanted, await this.#store.rows(wanted));
+  }
+
+  remember(ids: readonly RowId[], values: readonly (string | undefined)[]): void {
+    for (const [index, { table, key }] of ids.entries()) this.#rows.in(table).set(key, values[index]);
   }
 
   /** Whether the store is known not to have this row. */

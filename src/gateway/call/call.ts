@@ -14,7 +14,7 @@ import type { Grounds } from "../../state/events/events.js";
 import { record } from "../../state/events/record.js";
 import { BREAKERS, countFailure, resetBreaker } from "../../state/limits/breaker.js";
 import { changeUsage } from "../../state/limits/usage.js";
-import { saveOrigin } from "../../state/sessions/origins.js";
+import { rowsOfOrigins, saveOrigin } from "../../state/sessions/origins.js";
 import type { Transaction } from "../../state/transaction.js";
 import { recentImpactOf, viewsOf } from "../approval/approver-view.js";
 import type { Attachments } from "../door.js";
@@ -64,6 +64,9 @@ export function call(core: Core, given: CallRequest, attachments: Attachments): 
         const { sessionId, traceId, refusal } = request;
         const asker = caller && !refusal && { principal: caller, sessionId, traceId };
         const prompts = asker ? originsOfPrompts(core, asker, request) : [];
+        if (prompts.length > 0) reads.push(...rowsOfOrigins(evaluation.keys.session));
+        // Read only if it is held or refused, but then under the lock.
+        if (evaluation.keys.recent) reads.push({ table: RECENT.name, key: evaluation.keys.recent });
         const decide = async (tx: Transaction): Promise<Next> => {
           if (asker) for (const prompt of prompts) await saveOrigin(tx, asker, prompt);
           const decided = await joinOrDecide(tx, request, evaluation, repeat);

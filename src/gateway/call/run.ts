@@ -15,16 +15,18 @@ import { isOnePiece } from "../../privacy/rewrite.js";
 import { whileRecording } from "../../runners/large-replies.js";
 import type { Run, Runner, RunResult } from "../../runners/runner.js";
 import { withTimeLimit } from "../../runners/time-limit.js";
-import { CALLS, type Call, changed, REPEATS } from "../../state/calls/calls.js";
+import { CALLS, type Call, changed } from "../../state/calls/calls.js";
 import { cancel, finish, save } from "../../state/calls/lifecycle.js";
 import { unknownOutcome } from "../../state/calls/outcomes.js";
 import { resumeAncestors } from "../../state/calls/parents.js";
 import { type AcceptedResult, acceptResult } from "../../state/calls/results.js";
 import { SECRETS, SENT } from "../../state/calls/values.js";
+import { rowsToEnd } from "../../state/decision-state.js";
 import type { EventOf } from "../../state/events/events.js";
 import { record } from "../../state/events/record.js";
 import { takePlaces } from "../../state/limits/places.js";
-import { addLabels, IDLE_MS, SESSIONS } from "../../state/sessions/sessions.js";
+import { rowsOfOrigins } from "../../state/sessions/origins.js";
+import { addLabels, IDLE_MS } from "../../state/sessions/sessions.js";
 import type { Transaction } from "../../state/transaction.js";
 import type { RowId } from "../../store/store.js";
 import { conversationFor } from "../mcp-features/conversation.js";
@@ -53,6 +55,8 @@ export interface Started {
   by: Runner | "caller";
   /** A person approved it. */
   approved: boolean;
+  /** What recording its end will read. */
+  reads: readonly RowId[];
 }
 
 export async function start(
@@ -103,7 +107,9 @@ export async function start(
   });
   const approved = event.approver !== undefined || (!event.byTimeout && Boolean(event.approvedBy?.length));
   const numberPlaces = live?.numberPlaces;
-  return { call: save(tx, running), tool, args, numberPlaces, secrets: texts, sent, substitution, by, approved };
+  const reads = rowsToEnd(running, keys);
+  if (sent !== undefined) reads.push(...rowsOfOrigins(call.session));
+  return { call: save(tx, running), tool, args, numberPlaces, secrets: texts, sent, substitution, by, approved, reads };
 }
 
 /** Runs the tool and records how it ended. The caller hears nothing until that is on disk. */
@@ -130,12 +136,12 @@ export async function run(
   async function end(ran?: RunResult): Promise<Outcome> {
     const accepted = ran && (await accept(ran));
     try {
-      return await recordEnd(core, call, accepted, (tx, ended, fresh) =>
+      return await recordEnd(core, started, accepted, (tx, ended, fresh) =>
         deliver(tx, ended, { collects: !signal?.aborted, fresh, substitution }),
       );
     } catch (error) {
       core.logger.error({ callId, cause: messageOf(error) }, "A call's outcome could not be recorded");
-      void recordUntilDone(core, call, accepted);
+      void recordUntilDone(core, started, accepted);
       return { ...unknownOutcome(call, "its outcome could not be recorded"), ...substitution };
     }
   }
@@ -161,7 +167,8 @@ export async function run(
     signal: call.kept ? undefined : signal,
   });
   onEnded?.();
-  if (ran.ended === "unknown") void ran.late?.then(async (truth) => recordUntilDone(core, call, await accept(truth)));
+  if (ran.ended === "unknown")
+    void ran.late?.then(async (truth) => recordUntilDone(core, started, await accept(truth)));
   const result = "result" in ran ? ran.result : undefined;
   const isSmall = result === undefined || result === TOO_LARGE || isOnePiece(result);
   return isSmall ? end(ran) : whileRecording(end(ran));
@@ -206,15 +213,10 @@ function untilCutOff(core: Core, runner: Runner, request: Run): Promise<RunResul
 /** With no `accepted`, the caller left between the record and the run. `then` is told whether this result is what stands. */
 function recordEnd<Result>(
   core: Core,
-  started: Call,
+  { call: started, reads }: Started,
   accepted: AcceptedResult | undefined,
   then: (tx: Transaction, ended: Call, fresh: AcceptedResult | undefined) => Promise<Result>,
 ): Promise<Result> {
-  const reads: RowId[] = [
-    { table: CALLS.name, key: started.callId },
-    { table: SESSIONS.name, key: started.session },
-    ...(started.repeatKey === undefined ? [] : [{ table: REPEATS.name, key: started.repeatKey }]),
-  ];
   const end = async (tx: Transaction): Promise<Result> => {
     // Deadlines are not applied first: the real result is recorded even if its deadline has passed.
     const call = await tx.db.get(CALLS, started.callId);
@@ -228,10 +230,10 @@ function recordEnd<Result>(
 }
 
 /** Only the write is tried again, never the tool. */
-async function recordUntilDone(core: Core, call: Call, accepted: AcceptedResult | undefined): Promise<void> {
+async function recordUntilDone(core: Core, started: Started, accepted: AcceptedResult | undefined): Promise<void> {
   for (let pause = 50; ; pause = Math.min(2 * pause, LONGEST_RETRY_MS)) {
     try {
-      return await recordEnd(core, call, accepted, async () => {});
+      return await recordEnd(core, started, accepted, async () => {});
     } catch {
       if (core.closing.aborted) return;
       await sleep(pause, undefined, { ref: false });

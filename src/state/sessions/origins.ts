@@ -7,7 +7,7 @@ import type { RowId } from "../../store/store.js";
 import type { TableReader } from "../../store/tables.js";
 import type { Transaction } from "../transaction.js";
 import { type Entry, ORIGIN_LISTS, ORIGINS, slotKey } from "./origin-rows.js";
-import { applySessionDeadlines, emptySession, saveSession, sharedSessionKey, viewSession } from "./sessions.js";
+import { applySessionDeadlines, ENDS, emptySession, saveSession, sharedSessionKey, viewSession } from "./sessions.js";
 
 /** Where the values of a session came from, for the `source` guard. */
 
@@ -41,6 +41,11 @@ export interface NewOrigin {
 export function newOrigin(noted: NotedIn): NewOrigin {
   const hashes = [noted.all, noted.echoed, ...Object.entries(noted.fields ?? {}).flat()].join();
   return { noted, digest: keyOf(noted.call?.tool, hashes).slice(0, 12), bytes: hashes.length };
+}
+
+/** What saving an origin reads, besides its session's own row. */
+export function rowsOfOrigins(session: string): RowId[] {
+  return [ORIGIN_LISTS, ENDS].map(({ name }) => ({ table: name, key: session }));
 }
 
 export async function saveOrigin(

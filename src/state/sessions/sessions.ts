@@ -160,7 +160,7 @@ export async function addLabels(tx: Transaction, call: InSession, labels: readon
 }
 
 /** How long the log was when a session was ended. Kept while a call that began in it may still run. */
-const ENDS: Table<{ logSize: number; expiresAt: number }> = {
+export const ENDS: Table<{ logSize: number; expiresAt: number }> = {
   name: "session-end",
   index: ({ expiresAt }) => ({ dueAt: expiresAt }),
 };

@@ -1,0 +1,85 @@
+import { once } from "node:events";
+import { type AddressInfo, connect, createServer } from "node:net";
+import { join } from "node:path";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { lacks, scratchFolder } from "../support/environment.js";
+import { bot, openGateway, policyFor } from "../support/gateway.js";
+import { postgresBin, startPostgres } from "../support/postgres.js";
+
+/** Counts how often a gateway's writer speaks. The relay shares its thread, so what is sent together arrives together. */
+async function countingRelay(port: number) {
+  const counts = { sent: 0 };
+  const server = createServer((near) => {
+    const far = connect(port, "127.0.0.1");
+    let isWriter = false;
+    near.on("data", (bytes) => {
+      isWriter ||= bytes.includes("FOR UPDATE");
+      if (isWriter) counts.sent++;
+    });
+    near.on("error", () => far.destroy()).pipe(far);
+    far.on("error", () => near.destroy()).pipe(near);
+  }).listen(0, "127.0.0.1");
+  await once(server, "listening");
+  onTestFinished(() => void server.close());
+  return {
+    port: (server.address() as AddressInfo).port,
+    async during(work: () => Promise<unknown>) {
+      counts.sent = 0;
+      return { result: await work(), roundTrips: counts.sent };
+    },
+  };
+}
+
+describe.skipIf(lacks("PostgreSQL", postgresBin))("round trips to PostgreSQL", () => {
+  let cluster: Awaited<ReturnType<typeof startPostgres>>;
+  beforeAll(async () => {
+    cluster = await startPostgres();
+  });
+  afterAll(() => cluster?.destroy());
+
+  async function twoReplicas(sharesMark: boolean) {
+    const [folder, url, relay] = [scratchFolder(), await cluster.newDatabase(), await countingRelay(cluster.port)];
+    const rules = [
+      { id: "daily", over: { count: 5000, window: "24h", per: "agent" }, effect: "deny" },
+      { id: "busy", over: { running: 1000, per: "agent" }, effect: "deny" },
+      { id: "large", when: "args.amount > 100", effect: "ask" },
+    ];
+    const pay = { parameters: { type: "object", properties: { amount: { type: "number" } } } };
+    const open = (store: string, mark: string) =>
+      openGateway(policyFor({ pay }, { rules, audit: { key: join(folder, "key"), mark: join(folder, mark) } }), {
+        store,
+        tools: { pay: () => "paid" },
+      });
+    const counted = await open(url.replace(`:${cluster.port}/`, `:${relay.port}/`), "log.mark");
+    return { relay, counted, other: await open(url, sharesMark ? "log.mark" : "other.mark") };
+  }
+  const paying = (amount: unknown, idempotencyKey?: string) => ({
+    principal: bot,
+    tool: "pay",
+    arguments: { amount },
+    idempotencyKey,
+  });
+
+  test.each([false, true])("a commit takes two, whoever wrote last (one mark for both: %s)", async (sharesMark) => {
+    const { relay, counted, other } = await twoReplicas(sharesMark);
+    const cases = [
+      [paying(1), "SUCCESS", 4],
+      [paying(1, "once"), "SUCCESS", 4],
+      [paying(500), "PENDING_APPROVAL", 2],
+      [paying("one"), "VALIDATION_FAILED", 2],
+    ] as const;
+    for (const [index, [request, status, roundTrips]] of cases.entries()) {
+      for (let calls = 0; calls < 3 * index; calls++) await other.call(paying(2));
+      expect(await relay.during(() => counted.call(request))).toMatchObject({ result: { status }, roundTrips });
+    }
+    expect(await counted.audit.verify()).toMatchObject({ ok: true });
+  });
+
+  test("a replica that is far behind asks for the hashes that it lacks", async () => {
+    const { relay, counted, other } = await twoReplicas(false);
+    await Promise.all(Array.from({ length: 600 }, () => other.call(paying(2))));
+    const { result, roundTrips } = await relay.during(() => counted.call(paying(1)));
+    expect([result, roundTrips]).toMatchObject([{ status: "SUCCESS" }, 6]);
+    expect(await counted.audit.verify()).toMatchObject({ ok: true });
+  });
+});
