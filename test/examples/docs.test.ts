@@ -8,7 +8,8 @@ import { parse } from "yaml";
 import { loadPolicy } from "../../dist/policy/load/load.js";
 import { repository, scratchFolder } from "../support/environment.js";
 
-const PAGES = ["README.md", "README.zh-CN.md", ...readdirSync(join(repository, "docs")).map((name) => `docs/${name}`)]
+const DOCS = readdirSync(join(repository, "docs"), { recursive: true }).map((name) => `docs/${name}`);
+const PAGES = ["README.md", "README.zh-CN.md", ...DOCS]
   .filter((page) => page.endsWith(".md"))
   .map((page) => ({ page, text: readFileSync(join(repository, page), "utf8") }));
 
@@ -24,9 +25,10 @@ const blocksIn = (language: string) => BLOCKS.filter((block) => block.language =
 
 afterEach(() => vi.unstubAllEnvs());
 
-test("every block is output, or in a language that is checked here", () => {
+test("every block is output, or in a language that is checked here, or in a guide", () => {
   const known = ["", "text", "yaml", "json", "ts", "sh"];
-  expect(BLOCKS.filter(({ language }) => !known.includes(language))).toEqual([]);
+  const isRunWithGuide = (at: string) => at.startsWith("docs/guides/");
+  expect(BLOCKS.filter(({ language, at }) => !known.includes(language) && !isRunWithGuide(at))).toEqual([]);
 });
 
 test.each(blocksIn("json"))("the JSON at $at parses", ({ code }) => {
@@ -60,7 +62,7 @@ function inSetting(example: any) {
   };
 }
 
-test.each(blocksIn("yaml").filter(({ code }) => !/^# \S+\.test\.yaml/.test(code)))(
+test.each(blocksIn("yaml").filter(({ code }) => !/^# \S+\.(test|openapi)\.yaml/.test(code)))(
   "the policy at $at loads",
   async ({ code }) => {
     for (const [, name] of code.matchAll(/\$\{(\w+)\}/g)) {
@@ -110,7 +112,7 @@ describe("commands", async () => {
   disarm(program);
 
   const lines = blocksIn("sh").flatMap(({ at, code }) =>
-    [...code.replace(/\\\n/g, "").matchAll(/^sallyport (.*?)(?: +[#|>].*)?$/gm)].map(([, line]) => ({
+    [...code.replace(/\\\n/g, "").matchAll(/^sallyport (.*?)(?: +(?:[#|>]|2>).*)?$/gm)].map(([, line]) => ({
       at,
       line: line!,
     })),
