@@ -3,25 +3,25 @@ import { Command, CommanderError } from "commander";
 import { messageOf, SallyportError } from "../model/errors.js";
 import { visible } from "../model/text.js";
 
-/** Each is a file beside this one that exports `register`. Only the one that is asked for is loaded. */
-const COMMANDS = [
-  "init",
-  "add",
-  "check",
-  "pin",
-  "mcp",
-  "serve",
-  "sign-in",
-  "token",
-  "hook",
-  "call",
-  "approvals",
-  "admin",
-  "audit",
-  "replay",
-  "suggest",
-  "store",
-];
+/** Only the one that is asked for is loaded. */
+export const COMMANDS: Record<string, () => Promise<{ register(program: Command): void }>> = {
+  init: () => import("./init.js"),
+  add: () => import("./add.js"),
+  check: () => import("./check.js"),
+  pin: () => import("./pin.js"),
+  mcp: () => import("./mcp.js"),
+  serve: () => import("./serve.js"),
+  "sign-in": () => import("./sign-in.js"),
+  token: () => import("./token.js"),
+  hook: () => import("./hook.js"),
+  call: () => import("./call.js"),
+  approvals: () => import("./approvals.js"),
+  admin: () => import("./admin.js"),
+  audit: () => import("./audit.js"),
+  replay: () => import("./replay.js"),
+  suggest: () => import("./suggest.js"),
+  store: () => import("./store.js"),
+};
 
 const USAGE_ERROR = 2;
 
@@ -60,8 +60,9 @@ export async function run(asked: string | undefined): Promise<void> {
   process.stderr.on("error", () => {});
 
   try {
-    for (const name of asked !== undefined && COMMANDS.includes(asked) ? [asked] : COMMANDS) {
-      (await import(`./${name}.js`)).register(program);
+    const isKnown = asked !== undefined && Object.hasOwn(COMMANDS, asked);
+    for (const [name, load] of Object.entries(COMMANDS)) {
+      if (!isKnown || name === asked) (await load()).register(program);
     }
     await program.parseAsync();
   } catch (error) {

@@ -1,10 +1,10 @@
-import { AsyncLocalStorage } from "node:async_hooks";
 import { formatDuration } from "../model/duration.js";
 import { messageOf } from "../model/errors.js";
 import type { JsonObject } from "../model/json.js";
 import type { Caller } from "../model/principal.js";
 import { copyResult } from "../model/result.js";
 import type { Run, Runner, RunResult } from "./runner.js";
+import { runAsCall } from "./running-call.js";
 import { within } from "./time-limit.js";
 
 /** What a function is told besides its arguments. */
@@ -20,15 +20,6 @@ export interface ToolCall {
 
 // biome-ignore lint/suspicious/noExplicitAny: the policy's schema, which the compiler cannot see, gives the arguments their types
 export type ToolFunction<Args = any> = (args: Args, call: ToolCall) => unknown;
-
-/** Absent until an adapter is loaded, since tracking slows every promise of the program. */
-let runningCall: AsyncLocalStorage<string> | undefined;
-
-/** From now on, code that a tool's function starts can learn that call's id from what this returns. */
-export function trackRunningCall(): () => string | undefined {
-  runningCall ??= new AsyncLocalStorage();
-  return () => runningCall?.getStore();
-}
 
 export function createFunctionRunner(handler: ToolFunction<JsonObject>): Runner {
   return (run) =>
@@ -60,7 +51,7 @@ async function invoke(handler: ToolFunction<JsonObject>, run: Run, limit: { sign
     },
   };
   try {
-    const returned = runningCall ? runningCall.run(callId, handler, run.arguments, call) : handler(run.arguments, call);
+    const returned = runAsCall(callId, () => handler(run.arguments, call));
     return { ended: "succeeded", result: copyResult(await returned) };
   } catch (error) {
     // Broken off halfway, the tool may or may not have had its effect.

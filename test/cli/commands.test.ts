@@ -2,9 +2,10 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { pathToFileURL } from "node:url";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { cliPath, sallyport } from "../support/cli.js";
-import { lacks, scratchFolder } from "../support/environment.js";
+import { lacks, repository, scratchFolder } from "../support/environment.js";
 import { openGateway } from "../support/gateway.js";
 import { postgresBin, startPostgres } from "../support/postgres.js";
 
@@ -191,4 +192,17 @@ describe.skipIf(lacks("PostgreSQL", postgresBin))("store move", () => {
     expect(ledger()).toEqual(["5"]);
     await moved.close();
   });
+});
+
+test("an adapter that the policy's module imports knows which call the command line is running", async () => {
+  const adapters = pathToFileURL(join(repository, "dist/doors/frameworks/call-context.js"));
+  const cwd = scratchFolder({
+    "sallyport.yaml": `module: tools.mjs
+agents: { bot: { roles: [support] } }
+tools: { parent: { risk_level: low, allowed_roles: [support], parameters: { type: object } } }`,
+    "tools.mjs": `import { contextOf } from "${adapters}";
+export const tools = { parent: async () => contextOf({}, {}, {}).provenance.inferredParent };`,
+  });
+  const outcome = (await sallyport(["call", "parent", "{}", "--json"], { cwd })).json();
+  expect(outcome).toMatchObject({ status: "SUCCESS", result: outcome.callId });
 });

@@ -5,6 +5,7 @@ import { promisify } from "node:util";
 import { Command } from "commander";
 import { afterEach, describe, expect, test, vi } from "vitest";
 import { parse } from "yaml";
+import { COMMANDS } from "../../dist/cli/program.js";
 import { loadPolicy } from "../../dist/policy/load/load.js";
 import { repository, scratchFolder } from "../support/environment.js";
 
@@ -100,8 +101,7 @@ test("every TypeScript example type-checks, and those that print do so as their 
 
 describe("commands", async () => {
   const program = new Command("sallyport").option("-c, --config <file>").option("--env <name>").option("--json");
-  const names = /COMMANDS = (\[.*?\])/s.exec(readFileSync(join(repository, "src/cli/program.ts"), "utf8"))![1]!;
-  for (const name of parse(names)) (await import(join(repository, `dist/cli/${name}.js`))).register(program);
+  for (const load of Object.values(COMMANDS)) (await load()).register(program);
 
   /** The real command line's grammar, with nothing behind it. */
   function disarm(command: Command) {

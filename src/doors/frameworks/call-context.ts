@@ -3,7 +3,7 @@ import type { CallContext } from "../../model/call.js";
 import { identifierProblem } from "../../model/faithful.js";
 import { shorten } from "../../model/text.js";
 import type { Policy } from "../../policy/policy.js";
-import { trackRunningCall } from "../../runners/function.js";
+import { trackRunningCall } from "../../runners/running-call.js";
 import type { GuardOptions } from "./options.js";
 
 /** Where a call comes from: which call started its agent, at which step, and on whose words. */
