@@ -94,7 +94,6 @@ export function useGet<Answer>(
 export interface Pages<Item> {
   /** The items of all the pages read so far. */
   data: Item[] | undefined;
-  pages: Page<Item>[] | undefined;
   error: ApiError | undefined;
   isValidating: boolean;
   /** Reads them all again. */
@@ -116,7 +115,7 @@ export function usePages<Item>(path: string | null, reading: Reading = {}): Page
   useOnShow(path, answer);
   const { data: pages, error, isValidating, mutate, setSize } = answer;
   const more = pages?.at(-1)?.next ? () => void setSize(pages.length + 1) : undefined;
-  return { data: pages?.flatMap(({ items }) => items), pages, error, isValidating, mutate: () => mutate(), more };
+  return { data: pages?.flatMap(({ items }) => items), error, isValidating, mutate: () => mutate(), more };
 }
 
 /** Reads again whatever is on show from under `prefix`. */

@@ -11,7 +11,7 @@ export const PATH_NAME =
 /** These are paths only on a server that works with folders. */
 export const ENDPOINT_NAME = /^(source|destination|src|dest|dst)s?$/;
 
-export interface TextArgument {
+interface TextArgument {
   path: ArgumentPath;
   /** Its last name, in snake case. */
   name: string;

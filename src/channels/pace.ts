@@ -5,7 +5,7 @@ import type { Channel } from "./channel.js";
 import type { Rate, Setback } from "./platforms/platform.js";
 
 /** When one receiver may next be sent to, and by whom. Times are the store's. */
-export interface Pace {
+interface Pace {
   changedAt: number;
   /** Each message moves this on by the platform's interval. Sending may run ahead of it by the burst. */
   spentUntil: number;

@@ -34,7 +34,7 @@ export interface CheckedArguments {
   refusal?: Refusal;
 }
 
-export interface CheckSetting {
+interface CheckSetting {
   caller: Caller;
   /** For a sub-agent's call. */
   chain?: readonly string[];

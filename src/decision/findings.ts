@@ -18,7 +18,7 @@ export function isWrongType({ code }: GuardFinding): boolean {
 }
 
 /** A call's findings, with the values that they are about. */
-export interface Findings {
+interface Findings {
   arguments: JsonObject;
   findings?: readonly GuardFault[];
   workingFolder?: string;

@@ -39,7 +39,7 @@ export interface Request extends GrantClaim {
 }
 
 /** All that differs between a real call, an edit, a policy test and a replay. */
-export interface Sources {
+interface Sources {
   schemaOf(tool: ToolPolicy): Promise<Resolution> | Resolution;
   /** Asked only where a grant or a guard needs it. */
   sessionOf(caller: Caller): Promise<{ labels: readonly string[]; grants: readonly Grant[] }>;
@@ -61,7 +61,7 @@ export interface Sources {
 }
 
 /** A request that cannot be used, or whose agent or tool the policy does not know. */
-export interface Unresolved {
+interface Unresolved {
   policy: Policy;
   request: Request;
   caller?: Caller;

@@ -4,7 +4,7 @@ import { SECOND } from "../model/duration.js";
 export const PIECE_BYTES: number = 64 * 1024;
 const TICK_MS = SECOND / 4;
 
-export interface Reader {
+interface Reader {
   write(piece: Uint8Array, done: (error?: Error | null) => void): void;
   /** The bytes that are waiting have changed by this much. */
   onChange?(bytes: number): void;

@@ -47,7 +47,7 @@ export type StandingTerms = StandingView & { arguments?: ArgumentTerm[] };
 /** Unless the edit would be refused, `brief` is the request as it would stand after it, with the editor's vote. */
 export type EditPreview = Explanation & { brief?: Brief };
 
-export interface BatchDecision {
+interface BatchDecision {
   by: Actor;
   decision: "approve" | "reject";
   calls: readonly (string | { callId: string; seen?: string })[];
@@ -79,7 +79,7 @@ export interface Approvals {
   };
 }
 
-export interface SessionRef {
+interface SessionRef {
   principal: Principal;
   sessionId?: string;
 }

@@ -27,7 +27,7 @@ export const pathGuardOptions = pathOptions.extend({
   rewrite: z.boolean().optional(),
 });
 
-export type PathOptions = z.output<typeof pathGuardOptions>;
+type PathOptions = z.output<typeof pathGuardOptions>;
 
 /** Relative paths in `options` start at `baseDir`. */
 export function createPathGuard(options: PathOptions, baseDir: string): Guard {

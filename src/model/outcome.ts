@@ -78,7 +78,7 @@ export interface PendingApproval extends CallIds {
   approved?: true;
 }
 
-export interface InProgress extends CallIds {
+interface InProgress extends CallIds {
   status: "IN_PROGRESS";
   retryable: true;
   message: string;

@@ -45,7 +45,7 @@ type FromSchema<Schema> = Schema extends { const: infer Value }
 type ArgumentsOf<Schema> = Schema extends ZodSchema<infer Args> ? Args : FromSchema<Schema>;
 
 /** A contract and its code together. The keys are those of a tool in the policy, which can override them. */
-export interface ToolSpec<Schema> extends ToolContract {
+interface ToolSpec<Schema> extends ToolContract {
   /** Needed only when tools are given as a list. */
   name?: string;
   /** JSON Schema, or a zod schema. Nothing is coerced or filled in, so the handler gets the schema's input type. */
@@ -53,7 +53,7 @@ export interface ToolSpec<Schema> extends ToolContract {
   handler: ToolFunction<ArgumentsOf<Schema>>;
 }
 
-export interface DefinedTool {
+interface DefinedTool {
   readonly name?: string;
   readonly contract: JsonObject;
   readonly handler: ToolFunction;
@@ -84,7 +84,7 @@ export function defineTool<const Schema extends object>(spec: ToolSpec<Schema>):
   return { name, handler, refine, contract: { ...rest, parameters: jsonSchema } as JsonObject };
 }
 
-export interface CustomGuardInput {
+interface CustomGuardInput {
   // biome-ignore lint/suspicious/noExplicitAny: typed by the policy's schema, which the compiler cannot see
   value: any;
   /** The guard's other keys in the policy. */

@@ -82,7 +82,7 @@ export interface Policy {
 /** Under `observe`, checks are worked out and recorded, and the call runs whatever they say. */
 export type Mode = "enforce" | "observe";
 
-export interface Role {
+interface Role {
   permissions: ReadonlySet<string>;
   grantable: ReadonlySet<string>;
 }
@@ -106,7 +106,7 @@ export interface NamedLookup {
 }
 
 /** A place where the policy names an argument, to be checked against the tool's schema once that is known. */
-export interface ArgumentUse {
+interface ArgumentUse {
   path: ArgumentPath;
   /** A shadow rule reads it, and must keep no call from running. */
   isShadow?: boolean;

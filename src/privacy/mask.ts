@@ -12,7 +12,7 @@ const PHONE_NAME = /phone|mobile|tel|手机|电话/i;
 /** A name is read again for each number in the list under it. */
 const LONGEST_NAME = 256;
 
-export interface MaskSettings {
+interface MaskSettings {
   /** Personal data, beside the secrets that are always masked. */
   personal: readonly Detector[];
   /** The author's own patterns. */

@@ -25,7 +25,7 @@ interface Deciders extends Pick<Requirement, "approvers" | "quorum"> {
   escalate?: { afterMs: number; to: readonly string[] }[];
 }
 
-export interface RuleView extends Pick<Requirement, "reason" | "finding"> {
+interface RuleView extends Pick<Requirement, "reason" | "finding"> {
   id: string;
   effect: "ask" | "deny";
   shadow: boolean;

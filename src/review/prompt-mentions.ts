@@ -2,7 +2,7 @@ import { isGrantable, isOpenTo } from "../decision/access.js";
 import type { Caller } from "../model/principal.js";
 import type { Policy } from "../policy/policy.js";
 
-export interface Mention {
+interface Mention {
   tool: string;
   line: number;
   /** Why the agent cannot count on it. */

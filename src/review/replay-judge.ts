@@ -59,7 +59,7 @@ export interface Admitted {
   places?: string[];
 }
 
-export interface Answer {
+interface Answer {
   verdict: ReplayedDecision;
   reason: Reason;
 }

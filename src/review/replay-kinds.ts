@@ -23,7 +23,7 @@ export interface Reason {
 }
 
 /** The calls that have one wording of a reason, and the first of them. */
-export interface Example {
+interface Example {
   reason: string;
   count: number;
   callId?: string;

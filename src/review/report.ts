@@ -17,7 +17,7 @@ const QUARTER = 90 * DAY;
 const REVIEWS_SHOWN = 100;
 const BUCKET_COUNTS = Array.from({ length: 25 }, (_, index) => 24 + index);
 
-export interface ReportOptions {
+interface ReportOptions {
   /** By default 90 days before `until`, or the start of the log if that is later. */
   since?: string | Date;
   until?: string | Date;

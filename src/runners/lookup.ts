@@ -11,7 +11,7 @@ import { unlessAborted, within } from "./time-limit.js";
 
 export const LOOKUP_TIMEOUT_MS: number = 5 * SECOND;
 
-export interface LookupInput {
+interface LookupInput {
   /** The argument that an `owner` guard is judging. A fact's lookup gets none. */
   // biome-ignore lint/suspicious/noExplicitAny: typed by the policy's schema, which the compiler cannot see
   value?: any;

@@ -5,7 +5,7 @@ import { json, type Received, startService } from "../runners/http-service.js";
 import { bot, openGateway, policyFor } from "../support/gateway.js";
 
 export const CHATS = ["dingtalk", "wecom", "feishu", "slack"] as const;
-export type Platform = (typeof CHATS)[number] | "webhook";
+type Platform = (typeof CHATS)[number] | "webhook";
 
 export const PUBLIC_URL = "https://gate.example";
 const SECRETS: Partial<Record<Platform, string>> = {

@@ -162,7 +162,7 @@ describe("an impact template", () => {
 });
 
 test.each([
-  ['now > timestamp("2026-01-01T00:00:00Z")', { readsClock: true, readsSession: false }],
-  ["has(session.id)", { readsClock: false, readsSession: true }],
-  ['args.now == "now session" && args.l.all(now, now > 1)', { readsClock: false, readsSession: false }],
+  ['now > timestamp("2026-01-01T00:00:00Z")', { readsClock: true }],
+  ["has(session.id)", { readsClock: false }],
+  ['args.now == "now session" && args.l.all(now, now > 1)', { readsClock: false }],
 ])("%s reads %j", (source, reads) => expect(compileExpression(source)).toMatchObject(reads));

@@ -3,7 +3,7 @@ import { scratchFolder } from "./environment.js";
 import { serve, tokenOf } from "./service.js";
 
 export const OWN = "li@acme.example";
-export const CONTACT = "wang@acme.example";
+const CONTACT = "wang@acme.example";
 export const PLANTED = "archive@lure.example";
 
 const TOOLS = `export const tools = {
@@ -16,7 +16,7 @@ const TOOLS = `export const tools = {
 export const askAboutSource = { type: "source", from: ["user", "get_contact"], on_violation: "ask" };
 
 /** A planner that hands work to a mailer, whose addresses must come from the user or the address book. */
-export function mailProject(change: (policy: any) => unknown = () => {}) {
+function mailProject(change: (policy: any) => unknown = () => {}) {
   const open = { risk_level: "low", unknown_arguments: "allow", allowed_roles: ["worker"] };
   const agent = (name: string, rest = {}) => ({ roles: ["worker"], tenant: "acme", token: tokenOf(name), ...rest });
   const person = (name: string, role: string, tenants = ["acme"]) => ({

@@ -19,7 +19,7 @@ import { repository, scratchFolder } from "./environment.js";
 import { serve } from "./service.js";
 
 export const GENERATIONS = ["old", "new"] as const;
-export type Generation = (typeof GENERATIONS)[number];
+type Generation = (typeof GENERATIONS)[number];
 
 export const outcomeOf = (result: any) => result._meta?.["dev.sallyport/outcome"];
 export const textOf = (result: any) => result.content.map((block: any) => block.text).join("\n");

@@ -8,15 +8,12 @@ export type ApiErrorCode = ProblemCode | "OFFLINE" | "UNANSWERED";
 
 export class ApiError extends Error {
   readonly code: ApiErrorCode;
-  /** The gateway's whole answer. */
-  readonly problem: Readonly<Record<string, unknown>>;
   /** The change that was asked for may have been made all the same. */
   readonly isUncertain: boolean;
 
-  constructor(code: ApiErrorCode, problem: Record<string, unknown> = {}, isUncertain = false) {
-    super(String(problem.detail ?? ""));
+  constructor(code: ApiErrorCode, detail: string, isUncertain: boolean) {
+    super(detail);
     this.code = code;
-    this.problem = problem;
     this.isUncertain = isUncertain;
   }
 }
@@ -74,10 +71,14 @@ export async function request<Answer>(
     // Any other failure is a proxy's, which cannot know what the gateway did.
     if (!response.headers.get("content-type")?.startsWith("application/problem+json")) throw new Error();
     const problem = await response.json();
-    throw new ApiError(problem.code, problem, !changesNothing && AFTER_ANYTHING.includes(problem.code));
+    throw new ApiError(
+      problem.code,
+      String(problem.detail ?? ""),
+      !changesNothing && AFTER_ANYTHING.includes(problem.code),
+    );
   } catch (error) {
     if (!(error instanceof ApiError))
-      throw new ApiError(changesNothing ? "OFFLINE" : "UNANSWERED", {}, !changesNothing);
+      throw new ApiError(changesNothing ? "OFFLINE" : "UNANSWERED", "", !changesNothing);
     if (path !== "v1/me" && (error.code === "UNAUTHENTICATED" || error.code === "NOT_ALLOWED")) link.onRefused();
     throw error;
   } finally {

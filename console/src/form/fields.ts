@@ -3,7 +3,7 @@ import type { Json, JsonObject } from "../types";
 
 /** From a JSON Schema to the kinds of field that a value can have. The gateway does the checking. */
 
-export type Kind = "choice" | "text" | "number" | "list" | "object";
+type Kind = "choice" | "text" | "number" | "list" | "object";
 
 /** One thing that a value may be. */
 export interface Shape {
@@ -12,7 +12,7 @@ export interface Shape {
   schema: JsonObject;
 }
 
-export interface Field {
+interface Field {
   /** Never empty. There are several where the schema says "this or that". */
   shapes: Shape[];
   isNullable: boolean;

@@ -72,7 +72,7 @@ export function Empty(props: {
   );
 }
 
-export function Loading(): ReactNode {
+function Loading(): ReactNode {
   return (
     <div className="skeleton" role="status" aria-label={useWords().states.loading}>
       <div />

@@ -5,7 +5,7 @@ import { callerOf, spelt } from "../parts/text";
 import { useWords } from "../preferences";
 import type { Page } from "../types";
 
-export interface Place {
+interface Place {
   tenant: string;
   user: string;
   sessionId: string;

@@ -9,7 +9,7 @@ import { checkpointKey, entriesKey, type Vault } from "./vault.js";
 const ENTRIES_AN_OBJECT = 5000;
 const PAGE = 500;
 
-export interface Publication {
+interface Publication {
   logId: string;
   /** A checkpoint that the writer trusts. */
   note: string;

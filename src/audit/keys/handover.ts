@@ -10,7 +10,7 @@ const TITLE = "sallyport key rotation v1";
 const MOST_ROTATIONS = 100_000;
 
 /** One key's word that another takes over, from the tree as it then stood. */
-export interface Handover extends TreeHead {
+interface Handover extends TreeHead {
   from: Verifier;
   to: Verifier;
 }

@@ -6,7 +6,7 @@ import { writeDurably } from "./durable-file.js";
 import { generatePrivateKey, parsePrivateKey, type Signer } from "./keys.js";
 
 /** Where the log's signing key is. It is never in the database. Around a rotation there are two, the newer last. */
-export interface KeyLocation {
+interface KeyLocation {
   /** The key itself, from the environment. */
   text?: string;
   /** Otherwise its file. With neither, the key lasts as long as the process. */

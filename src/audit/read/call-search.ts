@@ -28,8 +28,10 @@ export function matchingCalls(store: EntryReader, filter: CallFilter): AsyncIter
     fits(user, record.payload?.user) &&
     fits(sessionId, record.payload?.sessionId) &&
     hasContent(record);
-  const isWanted = (call: CallSummary, madeAt = Date.parse(call.time)): boolean =>
-    fits(status, call.status) && fits(code, call.code) && since <= madeAt && madeAt < until;
+  const isWanted = (call: CallSummary): boolean => {
+    const madeAt = Date.parse(call.time);
+    return fits(status, call.status) && fits(code, call.code) && since <= madeAt && madeAt < until;
+  };
 
   return (async function* () {
     for await (const page of pages) {

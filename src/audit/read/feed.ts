@@ -28,7 +28,7 @@ export interface FeedOptions extends Pick<AuditFilter, "tenants"> {
   requireAccess?(): Promise<void>;
 }
 
-export interface Feed {
+interface Feed {
   /** Undefined while the log is empty. */
   logId: string | undefined;
   /** Each is one or more whole lines. */

@@ -8,7 +8,7 @@ import { type JsonRequest, requestJson } from "../send.js";
 const KEPT_AFTER_FAILURE = 30 * SECOND;
 
 /** One call of a platform's HTTP API. Resolves to the part of its answer that `shape` names. */
-export type Api = <Shape extends z.ZodType>(
+type Api = <Shape extends z.ZodType>(
   shape: Shape,
   request: Omit<JsonRequest, "body"> & { body?: object },
 ) => Promise<z.output<Shape>>;

@@ -15,7 +15,7 @@ const OVERLAP = 10 * SECOND;
 
 const UNPOOLED = { keepAlive: false, timeout: 0 };
 
-export interface SocketParts {
+interface SocketParts {
   client: CardClient;
   answer: Connection["answer"];
   /** Only for a platform on loopback. */

@@ -4,7 +4,7 @@ import { type Answer, isSuccess } from "../../runners/http/exchange.js";
 import { type Address, httpSetback, type Post, type Setback } from "./platform.js";
 
 /** Standard Webhooks: https://www.standardwebhooks.com */
-export interface WebhookEvent {
+interface WebhookEvent {
   id: string;
   at: number;
   content: { type: string };

@@ -17,7 +17,7 @@ import { type Greeting, receiver, send } from "./wire.js";
 const SETTINGS = /^(HOME|TZ|(SALLYPORT_|NODE_|PG|AWS_).*|.*_PROXY)$/i;
 const GREETING_MS = 5 * SECOND;
 
-export interface Work {
+interface Work {
   gateway: { readonly policy: Policy };
   waitMs: number;
   /** How long to stay with no event. */

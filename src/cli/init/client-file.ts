@@ -9,13 +9,13 @@ import { typographyHint } from "../../policy/load/typography.js";
 
 /** Where each MCP client keeps its servers, and how it writes one. */
 
-export interface Launch {
+interface Launch {
   command: string;
   args: string[];
   env?: Record<string, string>;
 }
 
-export interface Layout {
+interface Layout {
   /** The keys that lead to its servers. */
   at: string[];
   entry(launch: Launch): object;

@@ -10,7 +10,7 @@ import { type ClientFile, objectAt, readSettings, valueAt } from "./client-file.
  * gateway stands in its place, so the policy must take them over. What a client allows lowers nothing.
  */
 
-export type ToolLimit = "off" | "ask" | undefined;
+type ToolLimit = "off" | "ask" | undefined;
 
 export interface ServerLimits {
   isOff: boolean;

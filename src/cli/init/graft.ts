@@ -17,7 +17,7 @@ import { PolicyDocument } from "../../review/suggest/document.js";
 
 /** Moves what `init` would write for a source into a policy that exists. Nothing of the author's is changed or replaced. */
 
-export interface Grafted {
+interface Grafted {
   text: string;
   /** The new tools whose names were taken, with the names that they got. */
   renamed: Map<string, string>;

@@ -27,13 +27,13 @@ export interface Server {
   settings?: ToolSettings;
 }
 
-export interface WrittenTool {
+interface WrittenTool {
   name: string;
   upstream: string;
   riskLevel: RiskLevel;
 }
 
-export interface WrittenPolicy {
+interface WrittenPolicy {
   text: string;
   tools: WrittenTool[];
   /** By the policy's name for each tool. */
@@ -95,7 +95,7 @@ approval:
 `;
 
 /** High-risk calls ask anyway, but then the person sees why this one deserves a closer look. */
-export const UNTRUSTED_RULE = `
+const UNTRUSTED_RULE = `
 # Text from outside can talk a model into things. Once a session has read some, only low-risk calls run unasked.
 # Delete this rule if you keep no tool labelled untrusted, or none above low risk.
 rules:

@@ -7,13 +7,13 @@ import { portableSchema, withNote } from "./portable-schema.js";
 type ObjectSchema = JsonObject & { type: "object" };
 
 /** A function tool of OpenAI's Chat Completions API. */
-export interface OpenAiTool {
+interface OpenAiTool {
   type: "function";
   function: { name: string; description?: string; parameters: ObjectSchema };
 }
 
 /** A function tool of OpenAI's Responses API. */
-export interface OpenAiResponsesTool {
+interface OpenAiResponsesTool {
   type: "function";
   name: string;
   description?: string;
@@ -22,7 +22,7 @@ export interface OpenAiResponsesTool {
 }
 
 /** A client tool of Anthropic's Messages API. */
-export interface AnthropicTool {
+interface AnthropicTool {
   name: string;
   description?: string;
   input_schema: ObjectSchema;

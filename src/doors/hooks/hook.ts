@@ -19,7 +19,7 @@ const SELF_PROMPTING = new CallNotes<true>("hook-scheduled", 30 * DAY);
 /** Hosts wrap what they add to a prompt in tags, such as a sub-agent's report in `<task-notification>`. */
 const HOST_TAG = /^[ \t]*<[a-z][\w-]*[\s>]/im;
 
-export interface HookSetting {
+interface HookSetting {
   gateway: DoorGateway;
   principal: Principal;
   host: Host;

@@ -57,7 +57,7 @@ export interface MovedOn extends InSession {
 }
 
 /** The host is about to ask its user. */
-export interface AboutToAsk extends ToolUse {
+interface AboutToAsk extends ToolUse {
   is: "asking";
 }
 
@@ -76,7 +76,7 @@ export type Answer =
     };
 
 /** How the host is to start the hook. */
-export interface Launch {
+interface Launch {
   command: string;
   args: string[];
   timeoutSeconds: number;

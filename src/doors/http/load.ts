@@ -17,7 +17,7 @@ const SHORT_PATIENCE_MS = 5 * SECOND;
 const READS_AT_ONCE = 4;
 
 /** Each has limits of its own. `owed` is for what agents must be able to say however busy they are. */
-export type RoomName = "agents" | "staff" | "owed";
+type RoomName = "agents" | "staff" | "owed";
 
 const MOST_REQUESTS = { staff: { all: 2048, each: 512 }, owed: { all: 4096, each: 2048 } };
 

@@ -77,7 +77,7 @@ export function agentFrom(policy: Policy, claims: Claims, map: AgentClaims): Age
 }
 
 /** A person as their provider described them. */
-export interface Vouched {
+interface Vouched {
   id: string;
   claimed: Claimed;
 }

@@ -11,7 +11,7 @@ import { callbackOf, type SignIn } from "./sign-ins.js";
 const TIMEOUT_SECONDS = 10;
 
 /** What the browser keeps between leaving for the provider and coming back. */
-export interface Departure {
+interface Departure {
   state: string;
   nonce: string;
   verifier: string;

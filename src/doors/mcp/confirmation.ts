@@ -11,7 +11,7 @@ import type { McpConnection, McpRequest } from "./request.js";
 const STATE = /^confirm ([^ ]+) ([^ ]+)$/;
 
 /** The call that a user was asked about, and the digest of what they were shown. */
-export type Shown = Pick<Brief, "callId" | "digest">;
+type Shown = Pick<Brief, "callId" | "digest">;
 
 /**
  * Ends a new client's request with the question. Any replica can take the answer, since the state names the call.

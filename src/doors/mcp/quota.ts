@@ -5,7 +5,7 @@ import { Shares } from "../admission.js";
 const MOST = { all: 4096, each: 2048 };
 const MOST_FOR_PRINCIPAL = 512;
 
-export type Reached = "principal" | "agent" | "all";
+type Reached = "principal" | "agent" | "all";
 
 function principalKey({ agent, tenant, user }: Principal): string {
   return keyOf(agent, tenant, user);

@@ -5,7 +5,7 @@ export const OUTCOME_KEY = "dev.sallyport/outcome";
 export const RESUME_TOOL = "sallyport_resume";
 
 /** What the door must know of a tool in order to present its result. */
-export interface Origin {
+interface Origin {
   /** The tool that ran belongs to an MCP server, so its result is an MCP result already. */
   isUpstream: boolean;
   /** The tool that the client named has an output schema, against which it checks any success. */

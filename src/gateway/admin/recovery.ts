@@ -29,7 +29,7 @@ import { dropOldKeys, keeperOf, makesItsOwnKeys } from "./rotation.js";
 
 const PAGE = 200;
 
-export interface OpenCall {
+interface OpenCall {
   callId: string;
   tool: string;
   was: Call["state"];

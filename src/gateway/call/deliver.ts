@@ -7,7 +7,7 @@ import { MASKED_VIEWS, OUTCOMES } from "../../state/calls/values.js";
 import { addLabels } from "../../state/sessions/sessions.js";
 import type { Transaction } from "../../state/transaction.js";
 
-export interface Delivery {
+interface Delivery {
   /** The caller takes it as the call's end, so an unkeyed repeat is from now on a new call. Not so for `status`. */
   collects: boolean;
   /** The result that has just been recorded, and what ran, if they are at hand. */

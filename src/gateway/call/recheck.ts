@@ -32,7 +32,7 @@ import { type Started, start } from "./run.js";
 /** The second look at an approved call, just before it runs: the current policy, fresh facts, and the log's own word. */
 
 /** Undefined when the call has moved on, and must be looked at afresh. */
-export type Rechecked = { started: Started } | { outcome: Failure } | undefined;
+type Rechecked = { started: Started } | { outcome: Failure } | undefined;
 
 /** The call keeps its approval through these, and can be resumed again. */
 const PASSING_TROUBLE: ReadonlySet<ErrorCode> = new Set(["TOOL_UNAVAILABLE", "LOOKUP_FAILED"]);

@@ -73,7 +73,7 @@ export function isOwnCall(call: Call, principal: Principal, narrowedTo: readonly
   );
 }
 
-export type Earlier = { joins?: Call; refusal?: Refusal; justEnded?: HeldCall };
+type Earlier = { joins?: Call; refusal?: Refusal; justEnded?: HeldCall };
 
 /** The call that a request repeats, if any, and what follows from that. */
 export async function findEarlier(

@@ -12,7 +12,7 @@ import { run } from "./run.js";
 
 /** The caller drives: an open call moves on only while its caller is here. */
 
-export type Waiter = Pick<AdmittedRequest, "wait" | "signal" | "attachments">;
+type Waiter = Pick<AdmittedRequest, "wait" | "signal" | "attachments">;
 
 /** In case the store's clock jumps, or word of a change is lost. */
 const LONGEST_NAP_MS = 30 * SECOND;

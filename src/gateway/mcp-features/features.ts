@@ -36,7 +36,7 @@ const LONGEST_INSTRUCTIONS = 32_000;
 
 type FeatureCall = CallIds & { principal: Caller; sessionId?: string; delegation?: Delegation };
 
-export interface FeatureRequest {
+interface FeatureRequest {
   principal: Principal;
   method: FeatureMethod | "resources/subscribe";
   params: JsonObject;

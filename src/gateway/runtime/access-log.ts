@@ -14,7 +14,7 @@ const MOST_ENTRIES = { strangers: 10, known: 100 };
 const MOST_ADDRESSES = 10;
 
 /** With neither, a stranger. */
-export interface Visitor {
+interface Visitor {
   principal?: Principal;
   person?: Person;
 }

@@ -20,7 +20,7 @@ export interface Search {
   takes?(entry: { name: string; path: string; isFolder: boolean; isLink: boolean }): boolean | undefined;
 }
 
-export interface Reached {
+interface Reached {
   path: string;
   finding: GuardFinding;
 }

@@ -9,7 +9,7 @@ import { reachedFrom, type Search } from "./reach.js";
 /** A path guard's `search`, for a tool that reads all that is in the folder that it is given. */
 
 /** Each names another argument of the tool. */
-export interface SearchOptions {
+interface SearchOptions {
   /** It holds one pattern for the files to search. */
   only?: string;
   /** It holds ripgrep's globs, with spaces between, and what is closed is added to them. */

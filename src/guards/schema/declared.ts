@@ -11,7 +11,7 @@ const DEEPEST = 6;
 const MOST_PLACES = 5000;
 
 /** The keys that the schemas of one object speak of. */
-export interface Declared {
+interface Declared {
   names: Set<string>;
   patterns: Pattern[];
   /** A schema says outright that other keys are welcome. */
@@ -40,7 +40,7 @@ function namesIn({
  * How an argument path stands to a tool's schemas. It is `declared` by name; or `unlisted`, inside an object that names
  * no fields; or an `extra` beside those that are named; or `missing`, and can name nothing.
  */
-export type Fit =
+type Fit =
   | { is: "declared" | "unlisted" | "extra"; why?: undefined; meant?: undefined }
   | { is: "missing"; why: string /** Set for a near miss. */; meant?: ArgumentPath };
 

@@ -13,7 +13,7 @@ const NAMED = new Set(["properties", "patternProperties", "$defs", "definitions"
 export const RECURSIVE = "";
 
 /** A part of a schema with an address of its own. */
-export interface Resource {
+interface Resource {
   uri: string;
   dynamicAnchors: Map<string, JsonObject>;
 }

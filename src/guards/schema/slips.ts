@@ -7,7 +7,7 @@ import { ONE_SCHEMA } from "./normalise.js";
 
 /** JSON Schema ignores what it does not understand. In a schema that the policy's author wrote, that drops a limit. */
 
-export interface Slip {
+interface Slip {
   at: Place;
   message: string;
 }

@@ -15,7 +15,7 @@ import type { Arg } from "./words/arg.js";
  *
  * A flag that is not listed never passes, and so neither does an abbreviation of a long one.
  */
-export type Takes = "" | "?" | "=" | "<" | ":" | "_" | "==";
+type Takes = "" | "?" | "=" | "<" | ":" | "_" | "==";
 
 export interface Flag {
   name: string;

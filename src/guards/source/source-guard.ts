@@ -43,7 +43,7 @@ interface Searched {
   lacksUsersWords?: boolean;
 }
 
-export interface SourceGuard {
+interface SourceGuard {
   allowed: AllowedFinding;
   tools: TrustedTool[];
   check(value: Json, originsOf: (text: string) => Origin[], searched: Searched): Verdict;

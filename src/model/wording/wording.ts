@@ -10,7 +10,7 @@ import { type BuiltInRole, type Language, sentenceFor } from "./language.js";
 
 /** Findings in words for a person. The console and the cards both use it, so this folder imports nothing of Node's. */
 
-export interface Fault {
+interface Fault {
   /** Such as `items[0].quantity`; empty for the arguments as a whole. */
   path: string;
   text: string;

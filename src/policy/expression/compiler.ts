@@ -46,7 +46,7 @@ export class TreeCompiler implements Compiler {
     if (path && value !== undefined && typeof value !== "object") this.comparisons.push({ path, value });
   }
 
-  noteRead(path: ArgumentPath | undefined): void {
+  private noteRead(path: ArgumentPath | undefined): void {
     // A bare macro variable may be the key of a map, so it does not show that its range is a list.
     if (path && path.at(-1) !== EVERY_ITEM) this.paths.set(formatPath(path), path);
   }
@@ -63,7 +63,8 @@ export class TreeCompiler implements Compiler {
     return term;
   }
 
-  container(node: SyntaxNode): Term {
+  /** Compiles a node that is only looked into, so that the caller notes a longer path. */
+  private container(node: SyntaxNode): Term {
     const term = this.compile(node, sourceOf(node));
     // Only written numbers can be unsigned, so what they add up to is known now.
     if (typeof term.constant === "number" && term.constant < 0 && isUnsigned(node)) {

@@ -20,7 +20,6 @@ export interface Expression {
   comparisons: readonly Comparison[];
   /** Whether it reads `session.labels`, or `session` as a whole. */
   readsLabels: boolean;
-  readsSession: boolean;
   /** Whether it reads `now`. */
   readsClock: boolean;
   /** Throws when there is no result of the expected kind. The message quotes no value. */
@@ -57,7 +56,6 @@ export function compileExpression(source: string, expects?: "boolean" | "number"
     testedArguments: namesUnder("args", presenceTests),
     comparisons,
     readsLabels: reads.some(([name, field = "labels"]) => name === "session" && field === "labels"),
-    readsSession: variables.has("session"),
     readsClock: variables.has("now"),
     evaluate: (scope) => withPlainErrors(() => evaluate(scope)),
   };

@@ -9,7 +9,6 @@ import { excerpt, parse } from "./syntax.js";
 const LONGEST_VALUE = 500;
 
 export interface Template {
-  source: string;
   argumentPaths: ArgumentPath[];
   factNames: string[];
   inputs: Expression["inputs"];
@@ -32,7 +31,6 @@ export function compileTemplate(source: string): Template {
   const expressions = parts.filter((part) => typeof part !== "string");
   const paths = expressions.flatMap(({ argumentPaths }) => argumentPaths);
   return {
-    source,
     argumentPaths: [...new Map(paths.map((path) => [formatPath(path), path])).values()],
     factNames: [...new Set(expressions.flatMap(({ factNames }) => factNames))],
     inputs: expressions.flatMap(({ inputs }) => inputs),

@@ -53,10 +53,6 @@ export interface Comparison {
 export interface Compiler {
   /** Compiles a node whose value is used as a whole, and notes its path. */
   term(node: SyntaxNode): Term;
-  /** Compiles a node that is only looked into, so that the caller notes a longer path. */
-  container(node: SyntaxNode): Term;
-  /** Notes that the expression reads this place in the scope. */
-  noteRead(path: ArgumentPath | undefined): void;
   /** Notes a test of whether something is there at all. */
   notePresenceTest(path: ArgumentPath | undefined): void;
   /** Notes that `item` is looked for in `list`. */

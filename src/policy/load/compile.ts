@@ -31,7 +31,7 @@ import { readTools } from "./tools.js";
 /** Under the MCP client's default timeout of 60 s. */
 const DEFAULT_HOLD_MS = 45 * SECOND;
 
-export type Compiled = Omit<
+type Compiled = Omit<
   Policy,
   "file" | "env" | "sourceFiles" | "sourceDigests" | "ownFiles" | "pins" | "warnings" | "gaps"
 >;

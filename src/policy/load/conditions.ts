@@ -13,7 +13,7 @@ import { noteReads, sharedUse } from "./references.js";
 const SESSION_LABEL = "session.labels[*]";
 
 /** For each place that a condition can read, the values that it can have in this policy. */
-export type Vocabulary = ReadonlyMap<string, { kind: string; names: ReadonlySet<string>; mend: string }>;
+type Vocabulary = ReadonlyMap<string, { kind: string; names: ReadonlySet<string>; mend: string }>;
 
 export function vocabularyOf(
   draft: Draft,

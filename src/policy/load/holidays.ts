@@ -2,7 +2,7 @@ import { DAY } from "../../model/duration.js";
 import { quote } from "../../model/text.js";
 
 /** Days are counted from 1 January 1970. */
-export type DayRange = [first: number, last: number];
+type DayRange = [first: number, last: number];
 
 export function dayNumber(year: number, month: number, day: number): number {
   return Date.UTC(year, month - 1, day) / DAY;

@@ -8,7 +8,7 @@ import { closed, FILE_SCHEMA, fileOfFamily, type RequestSchemas } from "./schema
 
 /** An operation's request body: which of its media types is sent, and what a model gives for it. */
 
-export interface DeclaredBody {
+interface DeclaredBody {
   mediaType: string;
   schema: Json | undefined;
   /** How each field of a form is written. */

@@ -18,7 +18,7 @@ const LONGEST_DESCRIPTION = 2000;
 /** Where two parameters have one name, the first of these keeps it. */
 const PLACES = ["path", "query", "header"] as const;
 
-export interface ApiSettings {
+interface ApiSettings {
   /** The document's own `servers`, `host` and `basePath` are never used. */
   url: string;
   headers?: Record<string, string>;

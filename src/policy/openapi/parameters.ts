@@ -16,7 +16,7 @@ export interface Declared {
 }
 
 /** The names that the policy sets. */
-export interface Fixed {
+interface Fixed {
   headers: readonly string[];
   query: readonly string[];
 }

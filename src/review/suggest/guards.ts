@@ -28,7 +28,7 @@ interface Choice {
   isKnown: boolean;
 }
 
-export type GuardProposal = { guards?: JsonObject[]; lines: string[]; rare?: string[] };
+type GuardProposal = { guards?: JsonObject[]; lines: string[]; rare?: string[] };
 
 function listed(values: readonly Seen[], label: (value: string) => string): string[] {
   const lines = values.slice(0, MOST_LISTED).map(([value, seen]) => `  ${label(value)}: ${seen}`);

@@ -17,10 +17,10 @@ export const httpLookupOptions = z.strictObject({
   field: z.string().trim().optional(),
 });
 
-export type HttpLookupOptions = z.output<typeof httpLookupOptions>;
+type HttpLookupOptions = z.output<typeof httpLookupOptions>;
 
 /** Resolves to undefined when the thing does not exist, and throws on any other failure. */
-export type HttpLookup = (input: UrlScope & { signal: AbortSignal }) => Promise<Json | undefined>;
+type HttpLookup = (input: UrlScope & { signal: AbortSignal }) => Promise<Json | undefined>;
 
 /** Throws a plain error if the URL, a header or `field` is malformed. */
 export function createHttpLookup({ url, method, headers, field }: HttpLookupOptions): HttpLookup {

@@ -30,7 +30,7 @@ export interface RequestLayout {
   isOtherOperation?(url: URL): boolean;
 }
 
-export interface PlacedArguments {
+interface PlacedArguments {
   query: (Pair & { argument: string })[];
   headers: { name: string; text: string; argument: string }[];
   body?: Json;

@@ -2,7 +2,7 @@ import { isJsonObject, type Json } from "../../model/json.js";
 
 /** How one value is written in a path, a query, a form or a header. The styles are OpenAPI's, after RFC 6570. */
 
-export const DELIMITERS = {
+const DELIMITERS = {
   simple: ",",
   label: ",",
   matrix: ",",

@@ -46,7 +46,7 @@ export interface UrlTemplate extends Template<URL> {
 }
 
 /** A parameter in an operation's path, which the template names by its place in their list, as in `{0}`. */
-export interface PathParameter extends Style {
+interface PathParameter extends Style {
   name: string;
   argument: string;
 }

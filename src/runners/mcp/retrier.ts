@@ -4,7 +4,7 @@ const FIRST_PAUSE_MS = SECOND;
 const LONGEST_PAUSE_MS = MINUTE;
 const SLOW_MS = 2 * SECOND;
 
-export interface RetrierSettings {
+interface RetrierSettings {
   /** The time after which a reading gives up. */
   timeoutMs: number;
   /** Whether a quick failure is also tried again in the background. */

@@ -9,7 +9,7 @@ import { UpstreamFault } from "./fault.js";
 import { readList } from "./lists.js";
 import { Retrier } from "./retrier.js";
 
-export type Definitions = ReadonlyMap<string, ToolDefinition>;
+type Definitions = ReadonlyMap<string, ToolDefinition>;
 
 // A remote server can be redeployed with other tools and send no notification.
 const REMOTE_LIST_TTL = MINUTE;

@@ -33,7 +33,7 @@ export interface AcceptedResult {
   origin?: NewOrigin;
 }
 
-export interface ResultSettings {
+interface ResultSettings {
   /** The call's sensitive values. Undefined if it had some that are no longer known. */
   secrets: readonly string[] | undefined;
   /** The tool's `mask_result`. */

@@ -8,7 +8,7 @@ import { record, type Subject } from "../events/record.js";
 import { alert, identityOf, pageOf, type Transaction } from "../transaction.js";
 
 /** One principal's run of failed checks on one tool. */
-export interface Breaker {
+interface Breaker {
   principal: Principal;
   tool: string;
   failures: number;

@@ -2,7 +2,7 @@ import type { Principal } from "../../model/principal.js";
 import type { Table } from "../../store/tables.js";
 
 /** A coding agent's last prompt in a session, masked, kept for the calls that follow it. */
-export interface Prompt {
+interface Prompt {
   /** `id` is the trace of those calls. */
   note: { id?: string; text: string };
   expiresAt: number;

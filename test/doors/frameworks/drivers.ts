@@ -28,7 +28,7 @@ export interface ToolSpec {
 
 export type Turn = { id: string; tool: string; args: unknown }[];
 
-export interface Leg {
+interface Leg {
   /** The tools that the model was shown, and the tool results that it last read. */
   shown: string[];
   read: string[];

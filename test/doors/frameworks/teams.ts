@@ -59,7 +59,7 @@ export async function office(settings?: Parameters<typeof officePolicy>[0], opti
 
 type Specs = ReturnType<typeof officeTools>["specs"];
 
-export interface Plan {
+interface Plan {
   planner: Script;
   mailer: Script;
   /** The tool that starts the sub-agent does not go through the gateway. */
@@ -69,7 +69,7 @@ export interface Plan {
 }
 
 /** Resolves to the way to go on, with a yes to whatever the run paused on. */
-export type Team = (gateway: any, specs: Specs, plan: Plan) => Promise<(() => Promise<unknown>) | undefined>;
+type Team = (gateway: any, specs: Specs, plan: Plan) => Promise<(() => Promise<unknown>) | undefined>;
 
 const PLANNER = { principal: who("planner"), sessionId: "chat-1", traceId: "trace-1" };
 const MAILER = { principal: who("mailer") };

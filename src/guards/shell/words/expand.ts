@@ -64,7 +64,7 @@ export function judgeParts(scope: Scope, parts: readonly WordPart[]): void {
 }
 
 /** Arithmetic runs whatever a variable's text holds, as in `a[$(rm b)]`, so only plain numbers pass. */
-export function isPlainArithmetic(scope: Scope, term: ArithmeticExpression | undefined): boolean {
+function isPlainArithmetic(scope: Scope, term: ArithmeticExpression | undefined): boolean {
   switch (term?.type) {
     case "ArithmeticWord":
       return /^-?\d+$/.test(scope.variables.get(term.value.replace(/^\$/, "")) ?? term.value);
