@@ -3,13 +3,14 @@ import type { Keywords } from "../guards/schema/shape.js";
 import type { ArgumentPath } from "../model/argument-path.js";
 import type { ToolDefinition } from "../model/call.js";
 import { snakeCase } from "../model/text.js";
+import type { ToolPolicy } from "../policy/policy.js";
 
 /** Which arguments look like a path, a URL or SQL. `init` proposes guards for them, and a default guard must not miss one. */
 
-export const PATH_NAME =
+const PATH_NAME =
   /(^|_)(paths?|files?|(file|dir|folder)_?(paths?|names?)|pathnames?|dirs?|director(y|ies)|folders?|cwd|workdir)$/;
 /** These are paths only on a server that works with folders. */
-export const ENDPOINT_NAME = /^(source|destination|src|dest|dst)s?$/;
+const ENDPOINT_NAME = /^(source|destination|src|dest|dst)s?$/;
 
 interface TextArgument {
   path: ArgumentPath;
@@ -44,4 +45,14 @@ export function argumentsLike(type: string, tool: ToolDefinition, { hasFolders =
   return textArgumentsOf(tool)
     .filter(isOne)
     .map(({ path }) => path);
+}
+
+/** The arguments that need no further guard. A `text` guard says nothing of where a value leads. */
+export function coveredArguments({ guards, unguarded }: ToolPolicy): ArgumentPath[] {
+  return [...guards.flatMap(({ type, paths }) => (type === "text" ? [] : paths)), ...unguarded];
+}
+
+export function isPathName(key: string): boolean {
+  const name = snakeCase(key);
+  return PATH_NAME.test(name) || ENDPOINT_NAME.test(name);
 }

@@ -8,7 +8,7 @@ import { nearMiss, quote } from "../model/text.js";
 import { driftOf, rootOf, SharedUseCheck, schemasOf } from "../policy/drift.js";
 import type { Policy, SharedUse, ToolPolicy } from "../policy/policy.js";
 import type { PolicyProblem } from "../policy/problems.js";
-import { argumentsLike } from "./guessed-arguments.js";
+import { argumentsLike, coveredArguments } from "./guessed-arguments.js";
 
 /** Where the policy and a tool's own definition disagree, so that something would go unchecked. Such a tool is withheld. */
 
@@ -29,7 +29,7 @@ export function bringsOwnSchema({ upstream, api, parameters, runner, runByCaller
 
 /** A default guard on `path` says that the server's paths are to be guarded, whatever each tool calls them. */
 function unguardedArguments(policy: Policy, tool: ToolPolicy, definition: ToolDefinition): PolicyProblem[] {
-  const covered = [...tool.guards.flatMap(({ type, paths }) => (type === "text" ? [] : paths)), ...tool.unguarded];
+  const covered = coveredArguments(tool);
   return [...tool.defaultGuardTypes].flatMap((type) =>
     argumentsLike(type, definition)
       .filter((path) => !covered.some((outer) => covers(outer, path)))

@@ -4,9 +4,9 @@ import type { IssueList } from "../guards/schema/issue-list.js";
 import type { Keywords } from "../guards/schema/shape.js";
 import { type ArgumentPath, EVERY_ITEM, findAt, formatPath, type Place } from "../model/argument-path.js";
 import { isJsonObject, type Json, type JsonObject } from "../model/json.js";
-import { nearMiss, snakeCase } from "../model/text.js";
+import { nearMiss } from "../model/text.js";
 import type { ToolPolicy } from "../policy/policy.js";
-import { ENDPOINT_NAME, PATH_NAME } from "./guessed-arguments.js";
+import { coveredArguments, isPathName } from "./guessed-arguments.js";
 
 /** A name that the schema does not list shows only in a call, and must not carry a value past a guard. */
 
@@ -42,15 +42,10 @@ export function lookAlikesIn(tool: ToolPolicy, root: SchemaPlace): Check {
   };
 }
 
-export function isPathName(key: string): boolean {
-  const name = snakeCase(key);
-  return PATH_NAME.test(name) || ENDPOINT_NAME.test(name);
-}
-
 /** Under a default path guard, text under a path's name needs a guard, at any depth. */
 export function unguardedPathsIn(tool: ToolPolicy, root: SchemaPlace): Check {
   if (!tool.defaultGuardTypes.has("path")) return () => {};
-  const covered = [...tool.guards.flatMap(({ type, paths }) => (type === "text" ? [] : paths)), ...tool.unguarded];
+  const covered = coveredArguments(tool);
   // One of a few listed words, as in source: web, is no path.
   const barsFreeText = ({ enum: listed, type }: Keywords): boolean =>
     Boolean(listed ?? (type && !type.includes("string")));

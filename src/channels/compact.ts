@@ -2,6 +2,7 @@ import type { Brief } from "../model/brief.js";
 import type { CheckFinding } from "../model/findings/allowed.js";
 import type { GuardFault } from "../model/findings/refusals.js";
 import type { Json } from "../model/json.js";
+import { jsonBytes } from "../model/json-text.js";
 import type { Notice } from "../model/notice.js";
 import { shorten } from "../model/text.js";
 
@@ -27,7 +28,7 @@ export function compact(notice: Notice): CompactNotice {
   const { parameters: _schema, ...brief } = notice.brief;
   let result: CompactNotice = { ...notice, brief };
   for (const { characters, items } of ALLOWANCES) {
-    if (Buffer.byteLength(JSON.stringify(result)) <= MOST_BYTES) break;
+    if (jsonBytes(result) <= MOST_BYTES) break;
     const moreFindings = brief.findings?.slice(items).length || undefined;
     result = { ...notice, brief: shortenBrief(brief, characters, items), shortened: true, moreFindings };
   }

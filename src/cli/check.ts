@@ -1,4 +1,3 @@
-import { Console } from "node:console";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import type { Command } from "commander";
@@ -14,7 +13,7 @@ import { junitOf } from "../review/junit.js";
 import { mentionsIn } from "../review/prompt-mentions.js";
 import type { TestResult } from "../review/test-run.js";
 import { type CheckReport, checkText } from "./check-text.js";
-import { policyOptions, principalOf, print } from "./context.js";
+import { policyOptions, principalOf, print, sendConsoleToStderr } from "./context.js";
 
 interface Options {
   offline?: boolean;
@@ -110,8 +109,7 @@ export function register(program: Command): void {
     .option("--offline", "start no upstream and need no secret: take tool definitions from sallyport.lock")
     .option("--strict", "fail on warnings too")
     .action((testFiles: string[], options: Options, command: Command) => {
-      // Standard output may be read as JSON, and the policy's module may well print.
-      globalThis.console = new Console(process.stderr);
+      sendConsoleToStderr();
       return check(testFiles, options, command);
     });
 }

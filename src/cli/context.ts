@@ -1,3 +1,4 @@
+import { Console } from "node:console";
 import { pipeline } from "node:stream/promises";
 import { type Command, InvalidArgumentError } from "commander";
 import { createLogger } from "../gateway/runtime/logger.js";
@@ -72,6 +73,11 @@ export async function printList<Item>(
     yield isFirst ? "[]\n" : "\n]\n";
   }
   await printPieces(command.optsWithGlobals<GlobalOptions>().json ? asJson() : [`${await text(items)}\n`]);
+}
+
+/** For a command whose standard output a program may read, since the policy's module may well print. */
+export function sendConsoleToStderr(): void {
+  globalThis.console = new Console(process.stderr);
 }
 
 /** A reader that leaves early, such as `head`, is no error. */

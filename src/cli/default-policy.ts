@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 
-const DEFAULT_FILES = ["sallyport.yaml", "sallyport.yml", "sallyport.json"];
+export const DEFAULT_FILES = ["sallyport.yaml", "sallyport.yml", "sallyport.json"];
 
 /** The policy in the working folder, for a command that names none. */
 export function defaultPolicy(): string | undefined {

@@ -10,6 +10,7 @@ import { LOCK_FILE, readLockFile, writeLockFile } from "../policy/lock-file.js";
 import { type UpstreamOptions, upstreamProblem } from "../runners/mcp/options.js";
 import { keepOutOfGit } from "../store/private-folder.js";
 import { type GlobalOptions, print } from "./context.js";
+import { DEFAULT_FILES } from "./default-policy.js";
 import { type ApiOptions, type ApiPolicy, apiPolicy } from "./init/api.js";
 import { blankPolicy } from "./init/blank.js";
 import { snippetFor } from "./init/client-file.js";
@@ -22,8 +23,6 @@ import { launcher } from "./launcher.js";
 import { visibleLines } from "./terminal.js";
 
 export type Options = GlobalOptions & ApiOptions;
-
-const USUAL_NAMES = ["sallyport.yaml", "sallyport.yml", "sallyport.json"];
 
 function exists(path: string): boolean {
   return lstatSync(path, { throwIfNoEntry: false }) !== undefined;
@@ -90,7 +89,7 @@ export function withPins(
     );
   const neighbour = earlier
     ? undefined
-    : USUAL_NAMES.find((name) => exists(join(folder, name)) && join(folder, name) !== ownFile);
+    : DEFAULT_FILES.find((name) => exists(join(folder, name)) && join(folder, name) !== ownFile);
   if (neighbour) {
     notes.push(
       `${neighbour} shares the new ${LOCK_FILE}. Its MCP tools are withheld until you run there: sallyport pin`,
@@ -165,7 +164,7 @@ async function init(words: string[], options: Options, command: Command): Promis
   const { config, codingAgent } = options;
   const file = config ?? "sallyport.yaml";
   // A new sallyport.yaml would take the place of either of the others.
-  const existing = (config === undefined ? USUAL_NAMES : [file]).find(exists);
+  const existing = (config === undefined ? DEFAULT_FILES : [file]).find(exists);
   if (existing) throw refusal([`${existing} exists already, and was left as it is. Name another file with -c.`]);
   if (/\.json$/i.test(file)) throw refusal(["-c names the policy to write, which is YAML. Give servers with --from."]);
 

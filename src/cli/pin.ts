@@ -1,4 +1,3 @@
-import { Console } from "node:console";
 import { join } from "node:path";
 import type { Command } from "commander";
 import { liveDefinitions } from "../catalog/definitions.js";
@@ -10,7 +9,7 @@ import { loadPolicy } from "../policy/load/load.js";
 import { LOCK_FILE, writeLockFile } from "../policy/lock-file.js";
 import type { Policy } from "../policy/policy.js";
 import { PolicyError } from "../policy/problems.js";
-import { type GlobalOptions, policyOptions, print } from "./context.js";
+import { type GlobalOptions, policyOptions, print, sendConsoleToStderr } from "./context.js";
 import { diffOf } from "./pin-diff.js";
 import { agrees } from "./terminal.js";
 
@@ -92,8 +91,7 @@ export function register(program: Command): void {
     .option("--yes", "accept changed definitions without asking")
     .option("--prune", "drop the pins of tools that the policy does not name")
     .action((names: string[], _options: Options, command: Command) => {
-      // Standard output may be read as JSON, and the policy's module may well print.
-      globalThis.console = new Console(process.stderr);
+      sendConsoleToStderr();
       return pin(names, command.optsWithGlobals(), command);
     });
 }

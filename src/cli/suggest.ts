@@ -1,11 +1,10 @@
-import { Console } from "node:console";
 import type { Command } from "commander";
 import type { Dialect } from "../guards/sql/reading.js";
 import { visible } from "../model/text.js";
 import type { Policy, ToolPolicy } from "../policy/policy.js";
 import { type Suggestion, suggest } from "../review/suggest/suggest.js";
 import { withLog, withPeriod, withProgress } from "./audit-options.js";
-import { policyOptions, print } from "./context.js";
+import { policyOptions, print, sendConsoleToStderr } from "./context.js";
 import { surroundingsOf } from "./init/surroundings.js";
 
 function remark(line: string): void {
@@ -31,8 +30,7 @@ export function register(program: Command): void {
   withPeriod(program.command("suggest"))
     .description("print the policy, tightened to what the log shows was really used; it changes no file")
     .action(async (period: { since?: Date; until?: Date }, command: Command) => {
-      // Standard output is the policy alone, and the policy's module may well print.
-      globalThis.console = new Console(process.stderr);
+      sendConsoleToStderr();
       const suggestion = await withLog(command, ({ core }) =>
         withProgress("Reading", (onProgress) =>
           suggest(core.log.store, policyOptions(command), { ...period, onProgress, dialectOf }, remark),

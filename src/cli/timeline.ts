@@ -3,6 +3,7 @@ import type { Requirement } from "../model/brief.js";
 import { delegationIn } from "../model/delegation.js";
 import { formatDuration } from "../model/duration.js";
 import type { AuditRecord, EventType } from "../model/event.js";
+import { wouldIn } from "../model/event.js";
 import { sha256Hex } from "../model/ids.js";
 import { isJsonObject, type Json, type JsonObject } from "../model/json.js";
 import type { Would } from "../model/outcome.js";
@@ -89,8 +90,8 @@ const AT_TIMEOUT: Partial<Record<string, string>> = {
 };
 
 /** For a call that ran without the policy being enforced. */
-export function unenforcedNote({ payload }: AuditRecord): string | undefined {
-  const would = payload?.would as Would | undefined;
+export function unenforcedNote(record: AuditRecord): string | undefined {
+  const would = wouldIn(record);
   if (!would) return undefined;
   const why = would.because === "observe" ? "only observed" : "approval is off, so nobody was asked";
   return `(${why}: it would have been ${wouldBe(would)})`;
@@ -122,7 +123,7 @@ function titleOf(record: AuditRecord): string {
 
 function checksOf(record: AuditRecord): string | undefined {
   const { type, payload = {} } = record;
-  const would = payload.would as Would | undefined;
+  const would = wouldIn(record);
   const code = would?.code ?? record.code;
   const rules = (would?.rules.length ? would.rules : record.rules) ?? [];
   const found = String((would?.finding ?? (payload.finding as JsonObject | undefined))?.code);

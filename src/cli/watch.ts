@@ -3,9 +3,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { OperatorGateway } from "../gateway/runtime/open.js";
 import type { Brief } from "../model/brief.js";
 import { messageOf } from "../model/errors.js";
-import { visible } from "../model/text.js";
 import { briefText } from "./brief-text.js";
 import { castVote, describeDecision, operator } from "./operator.js";
+import { visibleLines } from "./terminal.js";
 
 const POLL_MS = 100;
 /** The same call in the same session, for a working day. */
@@ -103,7 +103,7 @@ async function consider(
       });
       return say(describeDecision(edited));
     } catch (error) {
-      say(messageOf(error).split("\n").map(visible).join("\n"));
+      say(visibleLines(messageOf(error)));
     }
   }
 }

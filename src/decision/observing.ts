@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import { isPathName } from "../catalog/undeclared-arguments.js";
+import { isPathName } from "../catalog/guessed-arguments.js";
 import { absoluteFrom } from "../guards/path/locate.js";
 import type { Found } from "../model/argument-path.js";
 import type { Json } from "../model/json.js";

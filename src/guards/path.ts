@@ -1,4 +1,4 @@
-import { normalize, parse, resolve } from "node:path";
+import { normalize, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { z } from "zod";
 import type { GuardFinding } from "../model/findings/guards.js";
@@ -7,12 +7,10 @@ import { oncePer } from "../model/once.js";
 import { oneOrMany } from "../model/options.js";
 import { deny, type Guard, type GuardContext, refuse, type Verdict } from "./guard.js";
 import { compileBounds, faultAt, mayMove } from "./path/bounds.js";
-import { absoluteFrom, locate, partBelow, realPathOf } from "./path/locate.js";
-import { holdsOwnFile, isOwnFile } from "./path/own-files.js";
+import { absoluteFrom, LONGEST_PATH, locate, partBelow, realPathOf } from "./path/locate.js";
+import { holdsOwnFile, leadsToOwnFile } from "./path/own-files.js";
 import { type Answers, remembering } from "./path/remembered.js";
 import { judgeSearch } from "./path/search.js";
-
-const LONGEST_PATH = 4096;
 
 const name = z.string().trim().min(1, "must not be empty");
 
@@ -75,10 +73,9 @@ export function createPathGuard(options: PathOptions, baseDir: string): Guard {
       );
       for (const folder of new Set([base, ...within, ...folders])) {
         for (const reading of readings) {
-          const { path, link = path } = locate(absoluteFrom(realPathOf(folder), reading));
-          const rootOf = (one: string): string =>
-            roots.find((root) => partBelow(root, one) !== undefined) ?? parse(one).root;
-          if ([path, link].some((one) => isOwnFile(one, rootOf(one), ownFiles))) return { code: "path.own_file" };
+          const location = locate(absoluteFrom(realPathOf(folder), reading));
+          const { path } = location;
+          if (leadsToOwnFile(location, roots, ownFiles)) return { code: "path.own_file" };
           // From the policy's own folder, "." would hold them in every call.
           const isMoved = mayMove(tool) && !roots.includes(path) && (folder === base || path !== realPathOf(folder));
           if (isMoved && holdsOwnFile(path, ownFiles)) return { code: "path.holds_own_files" };

@@ -1,5 +1,5 @@
 import type { JsonObject } from "./json.js";
-import type { ErrorCode, Status } from "./outcome.js";
+import type { ErrorCode, Status, Would } from "./outcome.js";
 
 export const EVENT_TYPES = [
   "log.created",
@@ -90,4 +90,9 @@ export interface AuditRecord extends EventFields {
   time: string;
   /** Absent once erased. */
   payload?: JsonObject;
+}
+
+/** What would have become of a call that was only observed, or that skipped its approval. */
+export function wouldIn({ payload }: AuditRecord): Would | undefined {
+  return payload?.would as Would | undefined;
 }

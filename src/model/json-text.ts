@@ -35,3 +35,7 @@ export function parseKeepingIds(text: string): Json {
   const parsed = JSON.parse(text) as Json;
   return withinDepth(hasLongNumber(text) ? (JSON.parse(quoteLongIntegers(text)) as Json) : parsed);
 }
+
+export function jsonBytes(value: Json | object): number {
+  return Buffer.byteLength(JSON.stringify(value));
+}

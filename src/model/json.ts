@@ -11,6 +11,16 @@ export function isJsonObject(value: unknown): value is JsonObject {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
+/** `value` if it is an object, and otherwise an empty one. */
+export function objectIn(value: unknown): JsonObject {
+  return isJsonObject(value) ? value : {};
+}
+
+/** An object's own member, so never one such as `constructor`. */
+export function memberOf(holder: unknown, key: string): Json | undefined {
+  return isJsonObject(holder) && Object.hasOwn(holder, key) ? holder[key] : undefined;
+}
+
 /** Sets an own property, even one named `__proto__`. */
 export function setOwn(target: JsonObject, key: string, value: Json): void {
   if (key === "__proto__") {

@@ -12,6 +12,13 @@ export function visible(text: string): string {
   });
 }
 
+/** The same for JSON text, which stays JSON: each such character becomes its escapes. */
+export function visibleJson(json: string): string {
+  return json.replace(/[^\n -~]/gu, (character) =>
+    visible(character) === character ? character : character.split("").map(visible).join(""),
+  );
+}
+
 /** Cuts text to `length` UTF-16 units without splitting a character. */
 export function shorten(text: string, length: number): string {
   if (text.length <= length) return text;

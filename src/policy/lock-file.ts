@@ -1,7 +1,7 @@
 import { existsSync, renameSync, writeFileSync } from "node:fs";
 import type { ToolDefinition } from "../model/call.js";
 import { isJsonObject } from "../model/json.js";
-import { visible } from "../model/text.js";
+import { visibleJson } from "../model/text.js";
 import { readSource } from "./load/source.js";
 import { PolicyError } from "./problems.js";
 
@@ -25,9 +25,7 @@ export function pinsIn(file: string, value: unknown): Map<string, ToolDefinition
 export function writeLockFile(file: string, pins: ReadonlyMap<string, ToolDefinition>): void {
   const tools = Object.fromEntries([...pins].sort(([one], [other]) => (one < other ? -1 : 1)));
   // Characters that cannot be seen are escaped, so that whoever reviews the file sees all that a model will.
-  const text = JSON.stringify({ version: 1, tools }, null, 2).replace(/[^\n -~]/gu, (character) =>
-    visible(character) === character ? character : character.split("").map(visible).join(""),
-  );
+  const text = visibleJson(JSON.stringify({ version: 1, tools }, null, 2));
   const draft = `${file}.${process.pid}.tmp`;
   writeFileSync(draft, `${text}\n`, { flag: "wx" });
   renameSync(draft, file);

@@ -226,6 +226,16 @@ export interface ToolPolicy {
   runner?: Runner;
 }
 
+/** Whether a call can wait for a person though no rule asks: for its high risk, or for a guard. */
+export function asksWithoutRule({ riskLevel, guards }: ToolPolicy): boolean {
+  return riskLevel === "high" || guards.some(({ mayAsk }) => mayAsk);
+}
+
+/** The names of the lookups that its facts and guards use. */
+export function lookupsUsedBy({ facts, guards }: ToolPolicy): string[] {
+  return [...facts.values(), ...guards.flatMap(({ lookup }) => lookup ?? [])];
+}
+
 export interface Limit {
   /** What each call adds; a plain count has none. */
   sum?: Expression;

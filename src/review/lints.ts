@@ -4,6 +4,7 @@ import { conflictOf, mayAnswer } from "../decision/votes.js";
 import { REQUESTER } from "../model/principal.js";
 import { didYouMean, listOf } from "../model/text.js";
 import type { Policy, ToolPolicy } from "../policy/policy.js";
+import { asksWithoutRule } from "../policy/policy.js";
 import type { Path, PolicyProblem } from "../policy/problems.js";
 import { whoDecides } from "../state/calls/outcomes.js";
 
@@ -24,7 +25,7 @@ function asksOf(policy: Policy, tool: ToolPolicy): { ask: Ask; at: Path }[] {
   const asks = rules.map((rule) => ({ ask: askFor(tool, rule), at: rule.at }));
   // Neither high risk nor a guard's ask ever runs at its timeout.
   const own = { ask: { ...askFor(tool), onTimeout: "deny" as const }, at: ["tools", tool.name] };
-  return tool.riskLevel === "high" || tool.guards.some(({ mayAsk }) => mayAsk) ? [own, ...asks] : asks;
+  return asksWithoutRule(tool) ? [own, ...asks] : asks;
 }
 
 function callersOf(policy: Policy, tool: ToolPolicy): { agent: string; tenant?: string }[] {

@@ -8,6 +8,7 @@ import type { AllowedFinding } from "../model/findings/allowed.js";
 import type { JsonObject } from "../model/json.js";
 import { coversTenant, type Person } from "../model/principal.js";
 import type { Agent, Policy, Rule, ToolPolicy } from "../policy/policy.js";
+import { asksWithoutRule } from "../policy/policy.js";
 
 /** The policy in force as staff read it: no tokens, addresses or commands. */
 export interface PolicyView {
@@ -126,7 +127,7 @@ export async function viewOfPolicy(gateway: DoorGateway, person: Person): Promis
         allowed,
         asks: mayAsk,
       })),
-      deciders: tool.riskLevel === "high" || tool.guards.some(({ mayAsk }) => mayAsk) ? decidersOf(tool) : undefined,
+      deciders: asksWithoutRule(tool) ? decidersOf(tool) : undefined,
       rules: tool.rules.map(({ id }) => id),
     };
   }

@@ -10,6 +10,7 @@ import { type ArgumentPath, findAt, formatPath } from "../model/argument-path.js
 import type { Requirement } from "../model/brief.js";
 import { delegationIn, sharedSessionOf } from "../model/delegation.js";
 import type { AuditRecord } from "../model/event.js";
+import { wouldIn } from "../model/event.js";
 import { isSchemaIssue } from "../model/findings/schema.js";
 import type { Json, JsonObject } from "../model/json.js";
 import type { ErrorCode, Issue, Would } from "../model/outcome.js";
@@ -79,8 +80,8 @@ const NOT_POLICY: ReadonlySet<ErrorCode | undefined> = new Set([
 ]);
 
 /** What enforcement would have said, if the call was only observed. */
-export function observedOn({ payload }: AuditRecord): Would | undefined {
-  const would = payload?.would as Would | undefined;
+export function observedOn(record: AuditRecord): Would | undefined {
+  const would = wouldIn(record);
   return would?.because === "observe" ? would : undefined;
 }
 

@@ -1,6 +1,6 @@
 import { canonicalJson } from "../model/canonical-json.js";
 import { sha256Hex } from "../model/ids.js";
-import { isJsonObject, type Json, type JsonObject } from "../model/json.js";
+import { type Json, objectIn } from "../model/json.js";
 import type { Keyed, Table, TableWriter } from "../store/tables.js";
 
 const SWEEP_EVERY = 10_000;
@@ -40,21 +40,17 @@ export interface Outline {
   labels: Map<string, Json[]>;
 }
 
-function objectAt(value: Json | undefined): JsonObject {
-  return isJsonObject(value) ? value : {};
-}
-
 export function outlineOf(document: Json | undefined): Outline {
-  const { tools, agents, upstreams, apis } = objectAt(document);
+  const { tools, agents, upstreams, apis } = objectIn(document);
   const [schemas, labels] = [new Map<string, string>(), new Map<string, Json[]>()];
-  for (const [name, written] of Object.entries(objectAt(tools))) {
-    const tool = objectAt(written);
+  for (const [name, written] of Object.entries(objectIn(tools))) {
+    const tool = objectIn(written);
     const { parameters, upstream, upstream_name, operation } = tool;
-    const api = typeof tool.api === "string" ? objectAt(objectAt(apis)[tool.api]) : {};
+    const api = typeof tool.api === "string" ? objectIn(objectIn(apis)[tool.api]) : {};
     const defaults =
       typeof upstream === "string"
-        ? objectAt(objectAt(objectAt(upstreams)[upstream]).defaults)
-        : objectAt(api.defaults);
+        ? objectIn(objectIn(objectIn(upstreams)[upstream]).defaults)
+        : objectIn(api.defaults);
     const others = tool.unknown_arguments ?? defaults.unknown_arguments;
     schemas.set(
       name,
@@ -64,9 +60,9 @@ export function outlineOf(document: Json | undefined): Outline {
     );
     labels.set(name, [tool.labels ?? [], defaults.labels ?? []].flat());
   }
-  const roles = Object.entries(objectAt(agents)).map(([name, agent]): [string, Json[]] => [
+  const roles = Object.entries(objectIn(agents)).map(([name, agent]): [string, Json[]] => [
     name,
-    [objectAt(agent).roles ?? []].flat(),
+    [objectIn(agent).roles ?? []].flat(),
   ]);
   return { schemas, labels, roles: new Map(roles) };
 }

@@ -3,6 +3,7 @@ import type { CheckedArguments } from "../decision/arguments.js";
 import { formatPath } from "../model/argument-path.js";
 import type { JsonObject } from "../model/json.js";
 import type { NamedLookup, OriginFinder, Policy, ToolPolicy } from "../policy/policy.js";
+import { lookupsUsedBy } from "../policy/policy.js";
 import { LookupFailure } from "../runners/lookup.js";
 
 /** Outside a gateway, all that is known of a grant is its tool and its condition. */
@@ -14,9 +15,8 @@ export function grantOf(tool: string, when?: string): Grant {
 export function recordedLookups(policy: Policy, tool: ToolPolicy, payload: JsonObject): Map<string, NamedLookup> {
   const owners = (payload.owners ?? []) as CheckedArguments["owners"];
   const facts = (payload.facts ?? {}) as JsonObject;
-  const names = [...tool.facts.values(), ...tool.guards.flatMap(({ lookup }) => lookup ?? [])];
   return new Map(
-    names.map((name) => {
+    lookupsUsedBy(tool).map((name) => {
       const find: NamedLookup["find"] = async ({ value }) => {
         const fact = [...tool.facts].find(([fact, lookup]) => lookup === name && Object.hasOwn(facts, fact))?.[0];
         const owner = owners.find((answer) => answer.lookup === name && answer.value === value)?.owner;

@@ -10,6 +10,7 @@ import { noSuch, readFields } from "../policy/load/fields.js";
 import { findFiles } from "../policy/load/load.js";
 import { readSource } from "../policy/load/source.js";
 import type { Policy } from "../policy/policy.js";
+import { lookupsUsedBy } from "../policy/policy.js";
 import { type Location, type Path, PolicyError, type PolicyProblem } from "../policy/problems.js";
 
 /** Reads files of policy tests. */
@@ -87,10 +88,7 @@ export interface TestCase extends Setting, Location {
 /** A misspelt name could make a case pass for the wrong reason. */
 function checkNames(draft: Draft, policy: Policy, setting: Setting, at: Path): void {
   const limits = policy.rules.filter((rule) => rule.over).map((rule) => rule.id);
-  const lookups = [...policy.tools.values()].flatMap(({ facts, guards }) => [
-    ...facts.values(),
-    ...guards.flatMap((guard) => guard.lookup ?? []),
-  ]);
+  const lookups = [...policy.tools.values()].flatMap(lookupsUsedBy);
   const uses: [key: string, kind: string, names: string[], known: string[]][] = [
     ["lookups", "lookup", Object.keys(setting.lookups ?? {}), [...lookups, ...policy.lookups.keys()]],
     ["failing_lookups", "lookup", setting.failing_lookups ?? [], lookups],

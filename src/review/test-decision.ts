@@ -10,10 +10,11 @@ import { originFinder } from "../guards/source/find.js";
 import { hasherFor } from "../guards/source/hashes.js";
 import { notePrompt, noteResult } from "../guards/source/note.js";
 import type { ToolDefinition } from "../model/call.js";
-import { isJsonObject, type Json } from "../model/json.js";
+import { isJsonObject, type Json, memberOf } from "../model/json.js";
 import { quote } from "../model/text.js";
 import { noSuch } from "../policy/load/fields.js";
 import type { NamedLookup, OriginFinder, Policy, ToolPolicy } from "../policy/policy.js";
+import { lookupsUsedBy } from "../policy/policy.js";
 import { LookupFailure } from "../runners/lookup.js";
 import { grantOf } from "./stand-ins.js";
 import type { TestCase } from "./test-cases.js";
@@ -23,19 +24,19 @@ import type { TestCase } from "./test-cases.js";
 function scriptedLookups(policy: Policy, tool: ToolPolicy, test: TestCase, gaps: string[]): Map<string, NamedLookup> {
   function answer(name: string, value: Json | undefined): Json {
     if (test.failing_lookups?.includes(name)) throw new LookupFailure(`the lookup ${name} failed`);
-    const own = (answers: unknown, key: string): Json | undefined =>
-      isJsonObject(answers) && Object.hasOwn(answers, key) ? answers[key] : undefined;
-    const given = own(test.lookups, name);
+    const given = memberOf(test.lookups, name);
     // An owner is never a map, so a map gives the owner of each thing.
     const isByValue = value !== undefined && isJsonObject(given);
-    const found = isByValue ? own(given, String(value)) : given;
+    const found = isByValue ? memberOf(given, String(value)) : given;
     if (found !== undefined) return found;
     gaps.push(`It gives no answer for the lookup ${name}${isByValue ? ` of ${quote(value)}` : ""}.`);
     throw new LookupFailure("no answer");
   }
-  const names = [...tool.facts.values(), ...tool.guards.flatMap((guard) => guard.lookup ?? [])];
   return new Map(
-    names.map((name) => [name, { url: policy.lookups.get(name)?.url, find: async ({ value }) => answer(name, value) }]),
+    lookupsUsedBy(tool).map((name) => [
+      name,
+      { url: policy.lookups.get(name)?.url, find: async ({ value }) => answer(name, value) },
+    ]),
   );
 }
 

@@ -1,5 +1,6 @@
 import type { ReactNode } from "react";
 import { Link } from "wouter";
+import { wouldIn } from "../../../dist/model/event";
 import { placeInTask } from "../../../dist/model/task-tree";
 import { Ending, When } from "../parts/badges";
 import { Opens } from "../parts/opens";
@@ -8,7 +9,7 @@ import { useWords } from "../preferences";
 import type { AuditRecord, Json } from "../types";
 import { CallArguments, type CallSummary, mayChange, Outcome, People, useCallInView } from "./call";
 import { tracePath } from "./paths";
-import { WouldBadge, wouldIn } from "./would";
+import { WouldBadge } from "./would";
 
 /** What a search lists. */
 

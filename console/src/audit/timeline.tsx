@@ -2,6 +2,7 @@ import { Check } from "lucide-react";
 import type { ReactNode } from "react";
 import { Link } from "wouter";
 import type { RuleResults } from "../../../dist/decision/rules.js";
+import { wouldIn } from "../../../dist/model/event";
 import type { Finding } from "../../../dist/model/findings/refusals.js";
 import { isJsonObject } from "../../../dist/model/json";
 import type { ResultRules } from "../../../dist/model/result-rules.js";
@@ -15,7 +16,7 @@ import { useWords } from "../preferences";
 import { Change } from "../request/change";
 import type { AuditRecord, Brief, Json, Requirement } from "../types";
 import { entriesPath } from "./paths";
-import { WouldBadge, whyLines, wouldIn } from "./would";
+import { WouldBadge, whyLines } from "./would";
 
 /** One call, from the prompt to the result. */
 

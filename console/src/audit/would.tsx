@@ -3,14 +3,9 @@ import type { Would } from "../../../dist/model/outcome.js";
 import type { NotEnforced } from "../../../dist/model/wording/wording.js";
 import { Badge } from "../parts/badges";
 import { useWords } from "../preferences";
-import type { AuditRecord } from "../types";
 import type { Words } from "../words/words";
 
 /** What would have become of a call that was only observed, or that skipped its approval. */
-
-export function wouldIn({ payload }: AuditRecord): Would | undefined {
-  return payload?.would as Would | undefined;
-}
 
 export function WouldBadge({ would }: { would: Pick<Would, "because" | "decision"> | undefined }): ReactNode {
   const { unenforced: say } = useWords();

@@ -1,5 +1,5 @@
 import { diffArrays } from "diff";
-import { isJsonObject } from "../../../dist/model/json";
+import { objectIn } from "../../../dist/model/json";
 import type { Json, JsonObject } from "../types";
 import { isWithin } from "./fields";
 
@@ -39,7 +39,7 @@ function withValue(holder: Json | undefined, [step, ...rest]: Place, value: Json
   if (step === undefined) return value;
   if (Array.isArray(holder))
     return holder.map((item, index) => (index === step ? (withValue(item, rest, value) ?? null) : item));
-  const members = new Map(Object.entries(isJsonObject(holder) ? holder : {}));
+  const members = new Map(Object.entries(objectIn(holder)));
   const inner = withValue(members.get(String(step)), rest, value);
   if (inner === undefined) members.delete(String(step));
   else members.set(String(step), inner);

@@ -1,4 +1,4 @@
-import { isJsonObject } from "../../../dist/model/json";
+import { memberOf, objectIn } from "../../../dist/model/json";
 import type { Json, JsonObject } from "../types";
 
 /** From a JSON Schema to the kinds of field that a value can have. The gateway does the checking. */
@@ -35,12 +35,7 @@ export function isSame(one: Json | undefined, other: Json | undefined): boolean 
   return one === other || JSON.stringify(one) === JSON.stringify(other);
 }
 
-export function member(holder: Json | undefined, key: string): Json | undefined {
-  return isJsonObject(holder) && Object.hasOwn(holder, key) ? holder[key] : undefined;
-}
-
 const listIn = (value: Json | undefined): Json[] => (Array.isArray(value) ? value : []);
-const objectIn = (value: Json | undefined): JsonObject => (isJsonObject(value) ? value : {});
 
 function merge(one: JsonObject, other: JsonObject): JsonObject {
   const merged = { ...one, ...other, required: [...listIn(one.required), ...listIn(other.required)] };
@@ -50,7 +45,7 @@ function merge(one: JsonObject, other: JsonObject): JsonObject {
 
 function saysWhatItIs(schema: Json): boolean {
   return ["type", "const", "enum", "properties", "items", "$ref", "anyOf", "oneOf", "allOf"].some(
-    (key) => member(schema, key) !== undefined,
+    (key) => memberOf(schema, key) !== undefined,
   );
 }
 
@@ -58,7 +53,7 @@ function saysWhatItIs(schema: Json): boolean {
 function alternativesOf(given: Json | undefined, root: JsonObject, budget = { steps: MOST_STEPS }): JsonObject[] {
   const { $ref, allOf, anyOf, oneOf, ...own } = objectIn(given);
   if (--budget.steps < 0) return [own];
-  const target = typeof $ref === "string" ? [$ref.split("/").slice(1).reduce<Json | undefined>(member, root)] : [];
+  const target = typeof $ref === "string" ? [$ref.split("/").slice(1).reduce<Json | undefined>(memberOf, root)] : [];
   const options = listIn(anyOf ?? oneOf).filter(saysWhatItIs);
   const groups = [...[...target, ...listIn(allOf)].map((part) => [part]), ...(options.length > 0 ? [options] : [])];
   return groups.reduce<JsonObject[]>(
@@ -118,14 +113,16 @@ export function tagsOf({ schema }: Shape): [name: string, value: Json][] {
 
 export function fits(shape: Shape, value: Json): boolean {
   if (shape.kind === "choice") return shape.choices.some((choice) => isSame(choice, value));
-  return shape.kind === KINDS[typeOf(value)] && tagsOf(shape).every(([name, tag]) => isSame(member(value, name), tag));
+  return (
+    shape.kind === KINDS[typeOf(value)] && tagsOf(shape).every(([name, tag]) => isSame(memberOf(value, name), tag))
+  );
 }
 
 /** Of those that fit, the first that declares every member of the value. */
 export function shapeFor({ shapes }: Field, value: Json | undefined): Shape {
   const fitting = value === undefined || value === null ? [] : shapes.filter((shape) => fits(shape, value));
   const declaresAll = ({ schema }: Shape): boolean =>
-    Object.keys(objectIn(value)).every((name) => member(schema.properties, name) !== undefined);
+    Object.keys(objectIn(value)).every((name) => memberOf(schema.properties, name) !== undefined);
   return (fitting.find(declaresAll) ?? fitting[0] ?? shapes[0]) as Shape;
 }
 
@@ -146,7 +143,7 @@ export function namesIn(schema: JsonObject, value: Json | undefined): string[] {
 }
 
 export function schemaOfMember(schema: JsonObject, name: string): Json | undefined {
-  return member(schema.properties, name) ?? schema.additionalProperties;
+  return memberOf(schema.properties, name) ?? schema.additionalProperties;
 }
 
 export function schemaOfItem({ prefixItems, items }: JsonObject, index: number): Json | undefined {

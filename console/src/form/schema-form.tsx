@@ -1,5 +1,6 @@
 import { createContext, type ReactNode, useContext, useId, useState } from "react";
 import { formatPath } from "../../../dist/model/argument-path";
+import { memberOf } from "../../../dist/model/json";
 import { WhyRefused } from "../parts/findings";
 import { Banner } from "../parts/states";
 import { hasUnseen, Text } from "../parts/text";
@@ -12,7 +13,6 @@ import {
   fits,
   isRequired,
   isWithin,
-  member,
   namesIn,
   type Shape,
   schemaOfItem,
@@ -87,7 +87,7 @@ function Members({ spot, shape: { kind, schema } }: { spot: Spot; shape: Shape }
   const spotAt = (step: string | number): Spot => {
     const place = [...spot.place, step];
     const path = formatPath(place);
-    const value = typeof step === "number" ? items[step] : member(spot.value, step);
+    const value = typeof step === "number" ? items[step] : memberOf(spot.value, step);
     return { place, path, value, faults: spot.faults.filter((one) => isWithin(one.path, path)) };
   };
   const schemaAt = (step: string | number): Json | undefined =>

@@ -1,5 +1,6 @@
 import type { ReactNode } from "react";
-import { isSame, member } from "../form/fields";
+import { memberOf } from "../../../dist/model/json";
+import { isSame } from "../form/fields";
 import { useMe } from "../hooks";
 import { WhyRefused } from "../parts/findings";
 import type { Tone } from "../parts/states";
@@ -74,7 +75,7 @@ function whoDecided(brief: Brief, me: string, { request: say }: Words): string[]
 
 /** What an edit changed comes first, since the line may be cut. */
 function argumentsOf({ arguments: args, edited }: Brief): string {
-  const isKept = (name: string): number => Number(isSame(member(args, name), member(edited?.original, name)));
+  const isKept = (name: string): number => Number(isSame(memberOf(args, name), memberOf(edited?.original, name)));
   const names = Object.keys(args).sort((one, other) => isKept(one) - isKept(other));
   const shown = names
     .slice(0, MOST_ARGUMENTS)

@@ -1,7 +1,8 @@
 import { type ReactNode, useId } from "react";
 import type { ArgumentTerm, Leeway } from "../../../dist/decision/likeness.js";
 import { chainText } from "../../../dist/model/delegation";
-import { member, namesIn } from "../form/fields";
+import { memberOf } from "../../../dist/model/json";
+import { namesIn } from "../form/fields";
 import { useDraft } from "../hooks";
 import { durationText } from "../parts/badges";
 import { DecisionDialog } from "../parts/decision-dialog";
@@ -55,7 +56,7 @@ function isAmount({ sensitive, checks, parameters }: Brief, name: string, value:
     ({ argument, findings }) =>
       argument === name && findings?.some(({ code }) => code === "allowed.owned" || code === "allowed.own_id"),
   );
-  const isListed = member(member(parameters?.properties, name), "enum") !== undefined;
+  const isListed = memberOf(memberOf(parameters?.properties, name), "enum") !== undefined;
   const isName = NAMES_A_THING.test(name.replace(/(?<=[a-z])(?=[A-Z])/g, "_").toLowerCase());
   return typeof value === "number" && value > 0 && !sensitive.includes(name) && !isOwned && !isListed && !isName;
 }
@@ -78,7 +79,7 @@ export function AllowMoreDialog(props: { brief: Brief; decide: Decide; onClose()
   const leeway = new Map(form.leeway);
   const rows = namesIn(brief.parameters ?? {}, brief.arguments)
     .slice(0, MOST_OFFERED)
-    .map((name) => ({ name, given: member(brief.arguments, name), allows: leeway.get(name) ?? "same" }));
+    .map((name) => ({ name, given: memberOf(brief.arguments, name), allows: leeway.get(name) ?? "same" }));
   const terms = rows
     .filter(({ given, allows }) => given !== undefined || allows !== "same")
     .map(({ name, given, allows }) => ({ name, allows, value: JSON.stringify(given) }));

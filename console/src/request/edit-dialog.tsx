@@ -1,8 +1,9 @@
 import { type ReactNode, useEffect, useState } from "react";
 import type { EditAnswer } from "../../../dist/doors/http/routes/approvals.js";
+import { memberOf } from "../../../dist/model/json";
 import { type ApiError, isPassing, refresh, send } from "../api";
 import { draftOf, isReadable } from "../form/draft";
-import { isSame, member } from "../form/fields";
+import { isSame } from "../form/fields";
 import { Refusal, SchemaForm } from "../form/schema-form";
 import { useDraft } from "../hooks";
 import { DecisionDialog } from "../parts/decision-dialog";
@@ -55,11 +56,11 @@ function Changes({ from, to }: { from: JsonObject; to: JsonObject }): ReactNode 
     <section className="changes" aria-label={say.changes}>
       <h3>{say.changes}</h3>
       {names
-        .filter((name) => !isSame(member(from, name), member(to, name)))
+        .filter((name) => !isSame(memberOf(from, name), memberOf(to, name)))
         .map((name) => (
           <div key={name}>
             <Text>{name}</Text>
-            <Change from={member(from, name)} to={member(to, name)} />
+            <Change from={memberOf(from, name)} to={memberOf(to, name)} />
           </div>
         ))}
     </section>

@@ -1,3 +1,5 @@
+import { type FindingIn, wordWith } from "../../model/findings/finding.js";
+
 /** What verifying can find. Each is a code with parameters, from which the English sentence is made here. */
 
 type OfEntry = { seq: number };
@@ -70,17 +72,11 @@ const CAVEATS = {
   "bundle.unwitnessed": () => "With no kept checkpoint, a bundle of an earlier state of the log would pass too.",
 };
 
-type FindingsOf<Table extends Record<string, (params: never) => string>> = {
-  [Code in keyof Table]: Parameters<Table[Code]> extends [infer Params]
-    ? { code: Code; params: Params }
-    : { code: Code; params?: undefined };
-}[keyof Table];
-
 /** Something that is wrong with a log. */
-export type Fault = FindingsOf<typeof PROBLEMS>;
+export type Fault = FindingIn<typeof PROBLEMS>;
 
 /** Something that a verification does not show. */
-export type Caveat = FindingsOf<typeof CAVEATS>;
+export type Caveat = FindingIn<typeof CAVEATS>;
 
 export type Problem = Fault & {
   /** The entry at fault, where one can be named. */
@@ -88,8 +84,8 @@ export type Problem = Fault & {
   message: string;
 };
 
-export function sentenceOf({ code, params }: Fault | Caveat): string {
-  return { ...PROBLEMS, ...CAVEATS }[code](params as never);
+export function sentenceOf(finding: Fault | Caveat): string {
+  return wordWith({ ...PROBLEMS, ...CAVEATS }, finding);
 }
 
 export function problemOf(fault: Fault): Problem {

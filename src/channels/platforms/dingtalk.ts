@@ -1,7 +1,8 @@
 import { createHmac } from "node:crypto";
 import { MINUTE } from "../../model/duration.js";
+import { jsonBytes } from "../../model/json-text.js";
 import { type Card, markdown } from "../cards/card.js";
-import { BAD_CONTENT, BAD_URL, BUSY, type ChatPlatform, codedSetback, jsonBytes, throttled } from "./platform.js";
+import { BAD_CONTENT, BAD_URL, BUSY, type ChatPlatform, codedSetback, throttled } from "./platform.js";
 
 const CODES = {
   [-1]: BUSY,

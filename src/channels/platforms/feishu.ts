@@ -1,7 +1,8 @@
 import { createHmac } from "node:crypto";
 import { SECOND } from "../../model/duration.js";
+import { jsonBytes } from "../../model/json-text.js";
 import { type Buttons, type Card, type Link, plainText, sectionsOf } from "../cards/card.js";
-import { BAD_CONTENT, BAD_URL, type ChatPlatform, codedSetback, jsonBytes, throttled } from "./platform.js";
+import { BAD_CONTENT, BAD_URL, type ChatPlatform, codedSetback, throttled } from "./platform.js";
 
 const CODES = {
   9499: BAD_CONTENT,

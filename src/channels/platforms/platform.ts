@@ -57,10 +57,6 @@ export interface ChatPlatform {
   setbackIn(answer: Answer): Setback | undefined;
 }
 
-export function jsonBytes(value: object): number {
-  return Buffer.byteLength(JSON.stringify(value));
-}
-
 export function httpSetback(answer: Answer): Setback {
   const seconds = Number(answer.headers["retry-after"]);
   const until = Date.parse(answer.headers["retry-after"] ?? "");

@@ -1,6 +1,7 @@
+import { jsonBytes } from "../../model/json-text.js";
 import { isSuccess } from "../../runners/http/exchange.js";
 import { type Buttons, type Card, type Link, plainText, sectionsOf } from "../cards/card.js";
-import { type ChatPlatform, httpSetback, jsonBytes } from "./platform.js";
+import { type ChatPlatform, httpSetback } from "./platform.js";
 
 const MOST_BLOCKS = 50;
 const LONGEST_SECTION = 3000;

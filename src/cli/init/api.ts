@@ -1,19 +1,19 @@
 import { basename, resolve } from "node:path";
 import { argumentsLike } from "../../catalog/guessed-arguments.js";
 import type { RiskLevel } from "../../model/call.js";
-import { messageOf, SallyportError } from "../../model/errors.js";
+import { messageOf } from "../../model/errors.js";
 import { identifierProblem } from "../../model/faithful.js";
-import { scalarText } from "../../model/json.js";
+import { objectIn, scalarText } from "../../model/json.js";
 import { counted, listOf, shorten, snakeCase } from "../../model/text.js";
 import { checkAddress } from "../../policy/load/apis.js";
 import { RESERVED_NAME } from "../../policy/load/tools.js";
-import { type ApiDocument, type Operation, objectAt, readApiDocument } from "../../policy/openapi/document.js";
+import { type ApiDocument, type Operation, readApiDocument } from "../../policy/openapi/document.js";
 import { type CompiledOperation, compileOperation } from "../../policy/openapi/operation.js";
 import { keyNames } from "../../policy/openapi/parameters.js";
 import { hasPlaceholder } from "../../runners/http/header-template.js";
 import { READING_METHODS } from "../../runners/http/http-tool.js";
 import { comment, heading, inline, PRINCIPALS, pathFrom } from "./policy-text.js";
-import { headersOf, type SourceOptions } from "./source.js";
+import { headersOf, type SourceOptions, usage } from "./source.js";
 import { literal, Variables } from "./variables.js";
 
 /** Writes a policy for an OpenAPI document. It sends no request, and what the document says stays quoted or a comment. */
@@ -37,10 +37,6 @@ const ACTS =
   /(^|_)(log_?(in|out)|sign_?(in|out)|delete|del|remove|destroy|purge|clear|reset|revoke|cancel|create|add|update|set|save|send|start|stop|restart|shutdown|reboot|kill|run|exec|execute|trigger|approve|reject|enable|disable|pay|refund|transfer)(_|$)/;
 const STARTS_AS_READ = /^(get|list|read|find|search|query|fetch|describe|show|check|count|retrieve|download)(_|$)/;
 const GIVES_SECRETS = /(^|_)(tokens?|secrets?|passwords?|credentials?|keys?|jwks?|authori[sz]e|callback)(_|$)/;
-
-function usage(message: string): SallyportError {
-  return new SallyportError("INVALID_REQUEST", message);
-}
 
 function slug(text: string): string {
   return text.replace(/[^A-Za-z\d_-]+/g, "_").replace(/^[_-]+|_+$/g, "");
@@ -89,10 +85,10 @@ function toolNamer(document: ApiDocument): (operation: Operation) => string {
 function credentialHints(document: ApiDocument, variable: string): string[] {
   const { root, isSwagger } = document;
   const schemes = Object.values(
-    objectAt(isSwagger ? root.securityDefinitions : objectAt(root.components).securitySchemes),
+    objectIn(isSwagger ? root.securityDefinitions : objectIn(root.components).securitySchemes),
   );
-  const hints = schemes.map(objectAt).flatMap(({ type, scheme, flows, flow }) => {
-    if (flow === "application" || objectAt(flows).clientCredentials)
+  const hints = schemes.map(objectIn).flatMap(({ type, scheme, flows, flow }) => {
+    if (flow === "application" || objectIn(flows).clientCredentials)
       return `auth: { type: client_credentials, token_url: URL, client_id: ID, client_secret: "\${${variable}_SECRET}" }`;
     if (type === "apiKey") return [];
     const kind = type === "basic" || /^basic$/i.test(scalarText(scheme)) ? "Basic" : "Bearer";
@@ -107,7 +103,7 @@ function credentialHints(document: ApiDocument, variable: string): string[] {
 
 function basePathNote({ root }: ApiDocument, url: string): string[] {
   const [server] = [root.servers ?? []].flat();
-  const stated = scalarText(root.basePath ?? objectAt(server).url ?? "");
+  const stated = scalarText(root.basePath ?? objectIn(server).url ?? "");
   const path = stated.replace(/^([^/]*:)?\/\/[^/]*/, "").replace(/\/+$/, "");
   const isIncluded = url.replace(/\/*(\?.*)?$/s, "").endsWith(path);
   if (!path.startsWith("/") || path.includes("{") || isIncluded) return [];

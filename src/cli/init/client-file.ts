@@ -2,7 +2,7 @@ import { basename, dirname, resolve } from "node:path";
 import { type ParseError, parse, printParseErrorCode } from "jsonc-parser";
 import { parse as parseToml, type TomlError, stringify as tomlOf } from "smol-toml";
 import { SallyportError } from "../../model/errors.js";
-import { isJsonObject, type Json, type JsonObject } from "../../model/json.js";
+import { isJsonObject, type Json, type JsonObject, memberOf, objectIn } from "../../model/json.js";
 import { listOf, quote } from "../../model/text.js";
 import { readText } from "../../policy/load/source.js";
 import { typographyHint } from "../../policy/load/typography.js";
@@ -56,15 +56,11 @@ export function mistake(file: string, message: string): SallyportError {
 }
 
 export function valueAt(value: Json | undefined, ...keys: string[]): Json | undefined {
-  return keys.reduce(
-    (outer, key) => (isJsonObject(outer) && Object.hasOwn(outer, key) ? outer[key] : undefined),
-    value,
-  );
+  return keys.reduce(memberOf, value);
 }
 
 export function objectAt(value: Json | undefined, ...keys: string[]): JsonObject {
-  const found = valueAt(value, ...keys);
-  return isJsonObject(found) ? found : {};
+  return objectIn(valueAt(value, ...keys));
 }
 
 const isToml = (file: string): boolean => /\.toml$/i.test(file);

@@ -6,7 +6,7 @@ import { SECOND } from "../../model/duration.js";
 import { messageOf } from "../../model/errors.js";
 import { identifierProblem } from "../../model/faithful.js";
 import { isJsonObject, type Json, type JsonObject } from "../../model/json.js";
-import { shorten, visible } from "../../model/text.js";
+import { shorten, visible, visibleJson } from "../../model/text.js";
 import { RESERVED_NAME } from "../../policy/load/tools.js";
 import type { Feature, UpstreamOptions } from "../../runners/mcp/options.js";
 import { CLIENT_SETTINGS, PRIVATE_FILES_ALIAS, privateFilesSection } from "./private-files.js";
@@ -60,9 +60,7 @@ export function inline(value: Json): string {
   }
   const isPlain = typeof value === "string" && /^(?!(true|false|null)$)([A-Za-z_]|\.{0,2}\/)[\w./-]*$/i.test(value);
   if (isPlain) return value;
-  return JSON.stringify(value).replace(/[^ -~]/gu, (character) =>
-    visible(character) === character ? character : character.split("").map(visible).join(""),
-  );
+  return visibleJson(JSON.stringify(value));
 }
 
 /** Relative where that survives moving the project. */

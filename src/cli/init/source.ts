@@ -14,7 +14,7 @@ export interface SourceOptions {
   name?: string;
 }
 
-function usage(message: string): SallyportError {
+export function usage(message: string): SallyportError {
   return new SallyportError("INVALID_REQUEST", message);
 }
 

@@ -7,7 +7,7 @@ import { Command, isCommand, isGraphBubbleUp } from "@langchain/langgraph";
 import { z } from "zod";
 import type { Gateway } from "../../gateway/door.js";
 import { newId } from "../../model/ids.js";
-import { isJsonObject, type Json, type JsonObject } from "../../model/json.js";
+import { isJsonObject, type Json, type JsonObject, objectIn } from "../../model/json.js";
 import type { Outcome } from "../../model/outcome.js";
 import type { Surroundings } from "./call-context.js";
 import { asDoor, cannotGuard, type FrameworkTool, offeredTools, PAUSED, runsInFramework } from "./framework-tool.js";
@@ -75,7 +75,7 @@ function resultOf(output: unknown): unknown {
 }
 
 function revive(result: Json, fields: { name: string; tool_call_id: string }): ToolMessage | Command {
-  const { command, content = result, artifact } = isJsonObject(result) ? result : ({} as JsonObject);
+  const { command, content = result, artifact } = objectIn(result);
   if (isJsonObject(command)) return new Command(command as never);
   const shown = typeof content === "string" || Array.isArray(content) ? content : JSON.stringify(content);
   return new ToolMessage({ ...fields, status: "success", content: shown as string, artifact });

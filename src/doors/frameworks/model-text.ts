@@ -1,4 +1,4 @@
-import { isJsonObject, type Json, type JsonObject } from "../../model/json.js";
+import { isJsonObject, type Json, type JsonObject, objectIn } from "../../model/json.js";
 import type { Outcome, Success } from "../../model/outcome.js";
 import { shorten } from "../../model/text.js";
 import { type Media, mediaOf } from "./media.js";
@@ -21,7 +21,7 @@ function mcpBlocksOf(result: Json): JsonObject[] | undefined {
 /** An image, a sound or an embedded file. */
 function binaryOf(block: JsonObject): { base64: string; uri?: string; about: string } | undefined {
   if (typeof block.data === "string") return { base64: block.data, about: String(block.type) };
-  const { blob, uri, mimeType } = isJsonObject(block.resource) ? block.resource : ({} as JsonObject);
+  const { blob, uri, mimeType } = objectIn(block.resource);
   if (typeof blob !== "string") return undefined;
   const about = shorten([mimeType ?? "file", uri].filter(Boolean).join(" "), 200);
   return { base64: blob, uri: String(uri), about };

@@ -1,7 +1,7 @@
 import { readAssertions } from "../../guards/schema/assertions.js";
 import { ONE_SCHEMA } from "../../guards/schema/normalise.js";
 import { References } from "../../guards/schema/references.js";
-import { isJsonObject, type Json, type JsonObject } from "../../model/json.js";
+import { isJsonObject, type Json, type JsonObject, objectIn } from "../../model/json.js";
 
 /**
  * A tool's schema as OpenAI's and Anthropic's APIs take it: valid JSON Schema 2020-12, one plain object at the top, and
@@ -21,7 +21,6 @@ const SWITCH = /^(deprecated|readOnly|writeOnly)$/;
 /** JavaScript's own syntax, which the providers' validators take for a faulty pattern. */
 const FOREIGN_PATTERN = /\\[pPu]\{|\\k<|\(\?<[^=!]|\[\^\]/;
 
-const objectOf = (value: Json | undefined): JsonObject => (isJsonObject(value) ? value : {});
 const listOf = (value: Json | undefined): Json[] => [value ?? []].flat();
 const namesIn = (value: Json | undefined): string[] => listOf(value).filter((name) => typeof name === "string");
 
@@ -50,16 +49,16 @@ function mend(root: JsonObject): JsonObject {
     const target = attempt(() => references?.resolve(reference, from));
     if (target === undefined) return undefined;
     const [, section = "", name = ""] = /^#\/(\$defs|definitions)\/([\w.-]+)$/.exec(reference) ?? [];
-    if (objectOf(root[section])[name] === target) return reference;
+    if (objectIn(root[section])[name] === target) return reference;
     let fresh = moved.get(target) ?? `part${moved.size + 1}`;
-    while (Object.hasOwn(objectOf(root.$defs), fresh)) fresh += "_";
+    while (Object.hasOwn(objectIn(root.$defs), fresh)) fresh += "_";
     moved.set(target, fresh);
     return `#/$defs/${fresh}`;
   }
 
   function mendKeyword(key: string, value: Json, node: JsonObject): [string, Json][] {
     const each = (change: (member: Json) => Json): JsonObject =>
-      Object.fromEntries(Object.entries(objectOf(value)).map(([name, member]) => [name, change(member)]));
+      Object.fromEntries(Object.entries(objectIn(value)).map(([name, member]) => [name, change(member)]));
     const isTuple = Array.isArray(node.items);
     if (key === "const" || key === "default") return [[key, value]];
     if (value === null || DROPPED.test(key) || key === "required") return [];
@@ -79,7 +78,7 @@ function mend(root: JsonObject): JsonObject {
 
   function mendPart(given: Json): JsonObject | boolean {
     if (typeof given === "boolean") return given;
-    const node = typeof given === "string" ? { type: given } : objectOf(given);
+    const node = typeof given === "string" ? { type: given } : objectIn(given);
     const { const: _kept, ...asserted } = node;
     const { type, pattern, ...read } = attempt(() => readAssertions(asserted)) ?? {};
     const isForeign = FOREIGN_PATTERN.test(pattern ?? "");
@@ -94,7 +93,7 @@ function mend(root: JsonObject): JsonObject {
       return kept === undefined ? [] : mendKeyword(key, kept, node);
     });
     const part: JsonObject = Object.fromEntries(entries);
-    const flagged = Object.entries(objectOf(node.properties)).filter(([, one]) => objectOf(one).required === true);
+    const flagged = Object.entries(objectIn(node.properties)).filter(([, one]) => objectIn(one).required === true);
     const required = [...new Set([...namesIn(node.required), ...flagged.map(([name]) => name)])];
     if (required.length > 0 || Array.isArray(node.required)) part.required = required;
     if (type?.includes("array") && !isJsonObject(part.items)) {
@@ -108,7 +107,7 @@ function mend(root: JsonObject): JsonObject {
   const added: JsonObject = {};
   // Mending one may add more.
   for (const [target, name] of moved) added[name] = asObject(mendPart(target));
-  return moved.size === 0 ? mended : { ...mended, $defs: { ...objectOf(mended.$defs), ...added } };
+  return moved.size === 0 ? mended : { ...mended, $defs: { ...objectIn(mended.$defs), ...added } };
 }
 
 function asObject(part: JsonObject | boolean): JsonObject {
@@ -144,7 +143,7 @@ function allOf(parts: Flat[]): Flat {
 function anyOf(parts: Flat[], howMany: string): Flat {
   const forms = parts.map(({ properties, required }) => {
     const names = [...new Set([...required, ...properties.keys()])].map((name) => {
-      const { const: fixed, enum: allowed } = objectOf(properties.get(name));
+      const { const: fixed, enum: allowed } = objectIn(properties.get(name));
       const [only, other] = listOf(fixed ?? allowed);
       const value = only !== undefined && other === undefined ? ` = ${JSON.stringify(only)}` : "";
       return `${name}${required.includes(name) ? "" : "?"}${value}`;
@@ -161,17 +160,17 @@ function anyOf(parts: Flat[], howMany: string): Flat {
 function flatten(root: JsonObject): Flat {
   const known = new Map<Json | undefined, Flat>();
   function visit(part: Json | undefined): Flat {
-    const node = objectOf(part);
+    const node = objectIn(part);
     const found = known.get(part);
     if (found) return found;
-    const properties = new Map(Object.entries(objectOf(node.properties)));
+    const properties = new Map(Object.entries(objectIn(node.properties)));
     const own = { properties, required: namesIn(node.required), notes: [] };
     // What a reference back to this part finds.
     known.set(part, own);
     const [, section = "", name = ""] = String(node.$ref).split("/");
     const flat = allOf([
       own,
-      ...[...listOf(objectOf(root[section])[name]), ...listOf(node.allOf)].map(visit),
+      ...[...listOf(objectIn(root[section])[name]), ...listOf(node.allOf)].map(visit),
       anyOf(listOf(node.anyOf).map(visit), "at least one"),
       anyOf(listOf(node.oneOf).map(visit), "exactly one"),
     ]);

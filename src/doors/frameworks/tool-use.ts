@@ -10,6 +10,7 @@ import type { Explanation, Outcome } from "../../model/outcome.js";
 import { describeAsJson } from "../../model/result.js";
 import { createFunctionRunner } from "../../runners/function.js";
 import type { Runner } from "../../runners/runner.js";
+import { isStillOpen } from "../waiting.js";
 import { contextOf, type Provenance, type Surroundings } from "./call-context.js";
 import { type FrameworkTool, mayBeHeld, runsInFramework, warnOfNoPrompt } from "./framework-tool.js";
 import type { CallOptions } from "./options.js";
@@ -144,8 +145,7 @@ export class ToolUse {
 
   /** Tells the host of a call that is still open, and waits for it. */
   async waitFor(outcome: Outcome, wait: number | undefined): Promise<Outcome> {
-    const isOpen = outcome.status === "PENDING_APPROVAL" || outcome.status === "IN_PROGRESS";
-    return isOpen && wait ? this.resume(this.report(outcome).callId, wait) : outcome;
+    return isStillOpen(outcome) && wait ? this.resume(this.report(outcome).callId, wait) : outcome;
   }
 
   /** Passes on the user's answer. A yes counts only where the policy asks the requester; a no always does. */

@@ -2,7 +2,7 @@ import { isAbsolute } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { isJsonObject } from "../../model/json.js";
-import { fromFolder, type Host, id, parseEvent, WAITING_MESSAGE, withPaths } from "./host.js";
+import { fromFolder, type Host, id, parseEvent, preToolUseOutput, WAITING_MESSAGE, withPaths } from "./host.js";
 
 const common = z.object({ session_id: id, prompt_id: id.optional(), agent_id: id.optional() });
 const toolUse = common.extend({ tool_name: id, tool_use_id: id, tool_input: z.unknown(), cwd: id.optional() });
@@ -92,13 +92,13 @@ export const claude: Host = {
   },
 
   answer(answer, { input, cwd }) {
-    const output = (fields: object): object => ({ hookSpecificOutput: { hookEventName: "PreToolUse", ...fields } });
-    if (answer.is === "deny") return output({ permissionDecision: "deny", permissionDecisionReason: answer.reason });
+    if (answer.is === "deny")
+      return preToolUseOutput({ permissionDecision: "deny", permissionDecisionReason: answer.reason });
     // Its own working folder, in place of an absent path, is no change.
     const given = Object.entries(answer.args).filter(([name, value]) => value !== cwd || name in Object(input));
     const isChanged = !isDeepStrictEqual(Object.fromEntries(given), input ?? {});
     if (!isChanged && !answer.skipsPrompt) return undefined;
-    return output({
+    return preToolUseOutput({
       // With no decision, its own permission settings judge the input. Its deny rules do so even after "allow".
       permissionDecision: answer.skipsPrompt ? "allow" : undefined,
       updatedInput: isChanged ? answer.args : undefined,

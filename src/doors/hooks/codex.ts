@@ -2,7 +2,16 @@ import { resolve } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { isJsonObject } from "../../model/json.js";
-import { fromFolder, type Host, id, parseEvent, shellLine, WAITING_MESSAGE, withPaths } from "./host.js";
+import {
+  fromFolder,
+  type Host,
+  id,
+  parseEvent,
+  preToolUseOutput,
+  shellLine,
+  WAITING_MESSAGE,
+  withPaths,
+} from "./host.js";
 
 const common = z.object({ session_id: id, turn_id: id.optional(), agent_id: id.optional() });
 const request = common.extend({ tool_name: id, tool_input: z.unknown(), cwd: id });
@@ -83,13 +92,13 @@ export const codex: Host = {
   },
 
   answer(answer, { tool, input }) {
-    const output = (fields: object): object => ({ hookSpecificOutput: { hookEventName: "PreToolUse", ...fields } });
-    if (answer.is === "deny") return output({ permissionDecision: "deny", permissionDecisionReason: answer.reason });
+    if (answer.is === "deny")
+      return preToolUseOutput({ permissionDecision: "deny", permissionDecisionReason: answer.reason });
     const { paths: _derived, ...patch } = answer.args;
     const updatedInput = tool === "apply_patch" ? patch : answer.args;
     if (isDeepStrictEqual(updatedInput, input ?? {})) return undefined;
     // Here "allow" only carries new input, and is an error without it. Codex's own approval still follows.
-    return output({ permissionDecision: "allow", updatedInput, additionalContext: answer.note });
+    return preToolUseOutput({ permissionDecision: "allow", updatedInput, additionalContext: answer.note });
   },
 
   allowance: { hookSpecificOutput: { hookEventName: "PermissionRequest", decision: { behavior: "allow" } } },

@@ -128,3 +128,8 @@ export function shellLine(host: Host, { command, args }: Launch): string {
 }
 
 export const WAITING_MESSAGE = "Sallyport is checking. If it waits, answer in: sallyport approvals watch";
+
+/** Claude Code and Codex take the answer before a call in the same form. */
+export function preToolUseOutput(fields: object): object {
+  return { hookSpecificOutput: { hookEventName: "PreToolUse", ...fields } };
+}

@@ -2,7 +2,7 @@ import type { DoorGateway, Notes } from "../../gateway/door.js";
 import type { CallContext } from "../../model/call.js";
 import { DAY } from "../../model/duration.js";
 import { keyOf, newId } from "../../model/ids.js";
-import { isJsonObject } from "../../model/json.js";
+import { objectIn } from "../../model/json.js";
 import type { Principal } from "../../model/principal.js";
 import { noteKey } from "../notes.js";
 
@@ -27,7 +27,7 @@ type Row = OpenUse & { owner: string; expiresAt: number };
 
 /** For finding a use where the host gives no id. A host may add a `description` when it asks its user. */
 export function digestOf(args: unknown): string {
-  const entries = Object.entries(isJsonObject(args) ? args : {}).filter(([name]) => name !== "description");
+  const entries = Object.entries(objectIn(args)).filter(([name]) => name !== "description");
   return keyOf(JSON.stringify(entries.sort(([one], [other]) => (one < other ? -1 : 1))));
 }
 

@@ -6,6 +6,7 @@ import { remembered } from "./remembered.js";
 // The calls here are synchronous because each takes microseconds, far less than a trip through the thread pool.
 
 const SEPARATOR = sep === "/" ? "/" : /[\\/]/;
+export const LONGEST_PATH = 4096;
 const MOST_LINKS = 40;
 // K, ; and ` are the only ASCII characters that another character normalises to.
 const HAS_OTHER_SPELLINGS = /[^ -~]|[K;`]/;

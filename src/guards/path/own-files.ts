@@ -1,7 +1,7 @@
 import { readdirSync, type Stats } from "node:fs";
-import { dirname, join, sep } from "node:path";
+import { dirname, join, parse, sep } from "node:path";
 import { SECOND } from "../../model/duration.js";
-import { entryOf, foldName, realPathOf, statsOf } from "./locate.js";
+import { entryOf, foldName, type Location, partBelow, realPathOf, statsOf } from "./locate.js";
 import { remembered } from "./remembered.js";
 
 /** The gateway's own files, as they lie on disk. Paths are real, and names are folded. */
@@ -40,6 +40,16 @@ export function isOwnFile(path: string, root: string, ownFiles: readonly string[
   return (
     stats?.isFile() === true && stats.nlink > 1 && remembered("own inodes", () => inodesOf(own)).has(inodeOf(stats))
   );
+}
+
+/** The same for a path or its link, wherever they lie: inside one of `roots`, or outside them all. */
+export function leadsToOwnFile(
+  { path, link = path }: Location,
+  roots: readonly string[],
+  ownFiles: readonly string[],
+): boolean {
+  const rootOf = (one: string): string => roots.find((root) => partBelow(root, one) !== undefined) ?? parse(one).root;
+  return [path, link].some((one) => isOwnFile(one, rootOf(one), ownFiles));
 }
 
 export function holdsOwnFile(folder: string, ownFiles: readonly string[]): boolean {

@@ -2,7 +2,7 @@ import type { Place } from "../../model/argument-path.js";
 import { canonicalJson } from "../../model/canonical-json.js";
 import type { Expected } from "../../model/findings/expected.js";
 import type { Received, SchemaFinding } from "../../model/findings/schema.js";
-import { isJsonObject, type Json, type JsonObject } from "../../model/json.js";
+import { isJsonObject, type Json, type JsonObject, objectIn } from "../../model/json.js";
 import { declaredBy } from "./declared.js";
 import { describeShape, describeValue } from "./describe.js";
 import type { IssueList } from "./issue-list.js";
@@ -136,7 +136,7 @@ export class Explainer {
 
   /** The one branch that takes this kind of value, agrees with its tag (`"kind": "card"`), and knows most of its keys. */
   private meantBranch(branches: Shape[], value: Json): Shape | undefined {
-    const object = isJsonObject(value) ? value : {};
+    const object = objectIn(value);
     const scored = branches.flatMap((branch) => {
       const facets = facetsOf([branch], this.validator.document);
       const typed = facets.filter((facet) => facet.type ?? facet.enum);

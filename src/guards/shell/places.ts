@@ -3,8 +3,8 @@ import { isAbsolute, join, parse, relative, sep } from "node:path";
 import type { GuardFinding } from "../../model/findings/guards.js";
 import type { ShellReason } from "../../model/findings/shell.js";
 import { faultAt } from "../path/bounds.js";
-import { absoluteFrom, type Location, locate, partBelow, realPathOf } from "../path/locate.js";
-import { holdsOwnFile, isOwnFile } from "../path/own-files.js";
+import { absoluteFrom, LONGEST_PATH, type Location, locate, partBelow, realPathOf } from "../path/locate.js";
+import { holdsOwnFile, leadsToOwnFile } from "../path/own-files.js";
 import { reachedFrom, type Search } from "../path/reach.js";
 import { remembered } from "../path/remembered.js";
 import type { Line, Site } from "./line.js";
@@ -12,7 +12,6 @@ import type { Arg } from "./words/arg.js";
 
 /** Holds the paths of a command against `paths` and the gateway's own files. */
 
-const LONGEST_PATH = 4096;
 const LONGEST_NAME = 255;
 const MOST_ENTRIES = 500_000;
 const MOST_GUESSES = 64;
@@ -70,11 +69,9 @@ function faultOf(
   location: Location,
   mayMove: boolean,
 ): GuardFinding | undefined {
-  const { path, link = path } = location;
+  const { path } = location;
   // They are refused outside the permitted folders too, where anything else may only ask.
-  const rootOf = (one: string): string =>
-    bounds.roots.find((root) => partBelow(root, one) !== undefined) ?? parse(one).root;
-  if ([path, link].some((one) => isOwnFile(one, rootOf(one), ownFiles))) return { code: "path.own_file" };
+  if (leadsToOwnFile(location, bounds.roots, ownFiles)) return { code: "path.own_file" };
   // Nearly every command is given the folder that it works in, as in `git add .`.
   const isMoved = mayMove && ![realPathOf(start), ...bounds.roots].some((home) => partBelow(path, home) !== undefined);
   if (isMoved && holdsOwnFile(path, ownFiles)) return { code: "path.holds_own_files" };

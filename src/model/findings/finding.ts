@@ -10,7 +10,7 @@ export type Sentences = Record<string, (params: never) => string>;
 
 /** Any one finding that `Table` can word. */
 export type FindingIn<Table extends Sentences> = {
-  [Code in keyof Table & string]: Parameters<Table[Code]> extends []
+  [Code in keyof Table & string]: Parameters<Table[Code]> extends [undefined?]
     ? { code: Code; params?: undefined }
     : { code: Code; params: Parameters<Table[Code]>[0] };
 }[keyof Table & string];

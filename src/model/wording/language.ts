@@ -18,10 +18,6 @@ type ParamsOf<Each extends Coded, Code> = Each extends unknown
 /** A sentence for every code, so that a language with one missing does not compile. */
 export type SentencesFor<Some extends Coded> = { [Code in Some["code"]]: (params: ParamsOf<Some, Code>) => string };
 
-export function sentenceFor<Some extends Coded>(table: SentencesFor<Some>, { code, params }: NoInfer<Some>): string {
-  return (table[code as Some["code"]] as (params: unknown) => string)(params);
-}
-
 export type BuiltInRole = "requester" | "approver" | "admin" | "auditor" | "host" | "monitor";
 
 /** What a condition is put together from. */

@@ -1,12 +1,13 @@
 import { findAt, formatPath, type Place } from "../argument-path.js";
 import { type Brief, type Deciders, GUARD, HIGH_RISK, namesOfDeciders, REPEAT, type Requirement } from "../brief.js";
 import type { AllowedFinding, CheckFinding } from "../findings/allowed.js";
+import { wordWith } from "../findings/finding.js";
 import type { Finding, GuardFault } from "../findings/refusals.js";
 import { isSchemaIssue } from "../findings/schema.js";
 import type { JsonObject } from "../json.js";
 import type { ErrorCode, Issue, Would } from "../outcome.js";
 import { quote } from "../text.js";
-import { type BuiltInRole, type Language, sentenceFor } from "./language.js";
+import type { BuiltInRole, Language } from "./language.js";
 
 /** Findings in words for a person. The console and the cards both use it, so this folder imports nothing of Node's. */
 
@@ -66,16 +67,15 @@ function pathWithValue(place: Place, args: JsonObject | undefined): string {
 
 export function wordingIn(say: Language): Wording {
   const role = (name: string): string => (Object.hasOwn(say.roles, name) ? say.roles[name as BuiltInRole] : name);
-  const allowed = (finding: AllowedFinding): string | undefined =>
-    attempt(() => sentenceFor<AllowedFinding>(say.allowed, finding));
+  const allowed = (finding: AllowedFinding): string | undefined => attempt(() => wordWith(say.allowed, finding));
 
   function issueFault(issue: Issue): Fault {
-    const text = isSchemaIssue(issue) ? attempt(() => sentenceFor(say.schema, issue.finding)) : undefined;
+    const text = isSchemaIssue(issue) ? attempt(() => wordWith(say.schema, issue.finding)) : undefined;
     return { path: issue.path, text: text ?? say.plainIssue(issue) };
   }
 
   function guardFault({ place, finding, allowed: rule }: GuardFault): Fault {
-    const said = finding && attempt(() => sentenceFor(say.guards, finding));
+    const said = finding && attempt(() => wordWith(say.guards, finding));
     const isPlain = !rule || (said !== undefined && SAID_BY_FAULT.has(rule.code));
     return { path: formatPath(place), text: say.fault(said, isPlain ? undefined : allowed(rule)) };
   }
@@ -102,7 +102,7 @@ export function wordingIn(say: Language): Wording {
     role,
     rule: (id) => (id === HIGH_RISK || id === REPEAT ? say.rules[id] : id.startsWith(GUARD) ? say.rules[GUARD] : id),
     refusal: ({ errorCode, finding }) =>
-      (finding && attempt(() => sentenceFor(say.refusals, finding))) ??
+      (finding && attempt(() => wordWith(say.refusals, finding))) ??
       (errorCode ? say.sentence(say.codes[errorCode]) : ""),
     faults: (finding) => attempt(() => faults(finding)) ?? [],
     findings: (findings = [], args) =>

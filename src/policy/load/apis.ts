@@ -1,4 +1,4 @@
-import { isJsonObject } from "../../model/json.js";
+import { isJsonObject, objectIn } from "../../model/json.js";
 import { pause } from "../../model/slices.js";
 import { parseHeaders } from "../../runners/http/header-template.js";
 import { createHttpTool } from "../../runners/http/http-tool.js";
@@ -7,7 +7,7 @@ import { rootOf, SharedUseCheck, schemasOf } from "../drift.js";
 import type { ApiDocument } from "../openapi/document.js";
 import type { ToolPolicy } from "../policy.js";
 import { type Path, PolicyError } from "../problems.js";
-import type { Draft, Mistake } from "./draft.js";
+import type { Draft } from "./draft.js";
 import { orReport, readFields, readNamed } from "./fields.js";
 import type { GuardSetting } from "./guards.js";
 import { pathFrom } from "./paths.js";
@@ -32,7 +32,7 @@ export async function readDocuments(
   read: (file: string) => Promise<ApiDocument>,
 ): Promise<Map<string, { file: string; document: ApiDocument }>> {
   const documents = new Map<string, { file: string; document: ApiDocument }>();
-  for (const [name, api] of Object.entries(isJsonObject(draft.value.apis) ? draft.value.apis : {})) {
+  for (const [name, api] of Object.entries(objectIn(draft.value.apis))) {
     const at = ["apis", name, "openapi"];
     if (!isJsonObject(api) || typeof api.openapi !== "string" || api.openapi === "" || draft.hasUnset(at)) continue;
     if (/^\w{2,}:\/\//.test(api.openapi)) {
@@ -44,7 +44,7 @@ export async function readDocuments(
       documents.set(name, { file, document: await read(file) });
     } catch (error) {
       if (!(error instanceof PolicyError)) throw error;
-      draft.mistakes.push(...error.problems.map((problem): Mistake => ({ ...problem, neededBy: "decisions" })));
+      draft.reportAll(error.problems);
     }
   }
   return documents;
@@ -94,7 +94,7 @@ export async function readApis(
               check.add(rootOf({ allowUnknown: false }, [compiled.definition.inputSchema]));
             await pause();
           }
-          if (check.problem) draft.mistakes.push({ ...check.problem, neededBy: "decisions" });
+          if (check.problem) draft.reportAll([check.problem]);
         }
       },
     };

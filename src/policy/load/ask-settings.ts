@@ -1,6 +1,7 @@
 import { formatDuration, MINUTE } from "../../model/duration.js";
 import { REQUESTER } from "../../model/principal.js";
 import type { ToolPolicy } from "../policy.js";
+import { asksWithoutRule } from "../policy.js";
 import type { Path } from "../problems.js";
 import type { Draft } from "./draft.js";
 import { namesIn, noSuch } from "./fields.js";
@@ -92,10 +93,7 @@ export function checkTimeoutApproval(
 export function checkIsAskedAbout(draft: Draft, tool: ToolPolicy, own: PlacedSettings | undefined): void {
   const key = (["approvers", "quorum"] as const).find((name) => own?.settings[name] !== undefined);
   if (!own || !key) return;
-  const isAsked =
-    tool.riskLevel === "high" ||
-    tool.rules.some(({ effect }) => effect === "ask") ||
-    tool.guards.some(({ mayAsk }) => mayAsk);
+  const isAsked = asksWithoutRule(tool) || tool.rules.some(({ effect }) => effect === "ask");
   draft.requireMatch(
     ["asked about", tool.name],
     isAsked,

@@ -1,5 +1,5 @@
 import { APP_TYPES, accountKey, type ChatApp, chatAppsShape } from "../../channels/apps/settings.js";
-import { isJsonObject } from "../../model/json.js";
+import { objectIn } from "../../model/json.js";
 import type { Policy } from "../policy.js";
 import type { Draft } from "./draft.js";
 import { readFields } from "./fields.js";
@@ -12,7 +12,7 @@ export function readChatApps(draft: Draft): Pick<Policy, "chatApps" | "accounts"
   const accounts = new Map<string, string>();
   const accountIds = new Map<string, string[]>();
   const { people } = draft.value;
-  for (const [id, person] of Object.entries(isJsonObject(people) ? people : {})) {
+  for (const [id, person] of Object.entries(objectIn(people))) {
     // What is wrong with its shape has been reported with the person.
     const own = personShape.shape.accounts.safeParse(Object(person).accounts).data;
     if (own)

@@ -140,7 +140,7 @@ async function checkWrittenSchemas(draft: Draft, tools: readonly ToolPolicy[]): 
     problems.push(...[check.problem ?? []].flat());
     await pause();
   }
-  draft.mistakes.push(...problems.map((problem) => ({ ...problem, neededBy: "decisions" as const })));
+  draft.reportAll(problems);
 }
 
 export function resolveStore(store: string, baseDir: string): string {

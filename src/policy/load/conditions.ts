@@ -1,5 +1,5 @@
 import { formatPath } from "../../model/argument-path.js";
-import { isJsonObject, scalarText } from "../../model/json.js";
+import { isJsonObject, objectIn, scalarText } from "../../model/json.js";
 import { didYouMean, listOf, nearMiss, quote } from "../../model/text.js";
 import type { Expression } from "../expression/expression.js";
 import type { Rule, ToolPolicy } from "../policy.js";
@@ -20,7 +20,7 @@ export function vocabularyOf(
   tools: ReadonlyMap<string, ToolPolicy>,
   upstreamLabels: readonly string[],
 ): Vocabulary {
-  const agents = Object.values(isJsonObject(draft.value.agents) ? draft.value.agents : {});
+  const agents = Object.values(objectIn(draft.value.agents));
   const roles = agents.flatMap((agent) => (isJsonObject(agent) ? [agent.roles ?? []].flat().map(scalarText) : []));
   const labels = {
     kind: "tool with the label",

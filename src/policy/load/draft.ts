@@ -97,6 +97,11 @@ export class Draft {
     this.mistakes.push({ ...this.problemAt(path, message), neededBy: purpose });
   }
 
+  /** For problems that already have their place in a file. */
+  reportAll(problems: readonly PolicyProblem[]): void {
+    for (const problem of problems) this.mistakes.push({ ...problem, neededBy: "decisions" });
+  }
+
   /** A restriction that can never apply is a mistake. `reference` names it in the same way in every environment. */
   requireMatch(reference: readonly string[], isMatched: boolean, path: Path, message: () => string): void {
     const name = JSON.stringify(reference);

@@ -14,7 +14,7 @@ import { formatDuration } from "../../model/duration.js";
 import { copyJson } from "../../model/faithful.js";
 import { ALLOWED_SENTENCES, type Bound } from "../../model/findings/allowed.js";
 import { wordWith } from "../../model/findings/finding.js";
-import { isJsonObject, type JsonObject } from "../../model/json.js";
+import { isJsonObject, type JsonObject, objectIn } from "../../model/json.js";
 import { oncePer } from "../../model/once.js";
 import { LOOKUP_TIMEOUT_MS } from "../../runners/lookup.js";
 import { withTimeLimit } from "../../runners/time-limit.js";
@@ -194,7 +194,7 @@ function customGuard(type: string, judge: CustomGuard, options: JsonObject): Beh
 
 export function readGuard(setting: GuardSetting, value: unknown, at: Path): ReadGuard | undefined {
   const { draft, custom } = setting;
-  const { type: typed, arg, ...options } = isJsonObject(value) ? value : ({} as JsonObject);
+  const { type: typed, arg, ...options } = objectIn(value);
   const { optional, replace, max_values, on_violation } = options;
   const common = { arg, optional, replace, max_values, on_violation };
   const type = typeof typed === "string" && !custom.has(typed) ? typed.toLowerCase() : typed;

@@ -3,7 +3,7 @@ import { dirname, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { z } from "zod";
 import { messageOf } from "../../model/errors.js";
-import { isJsonObject, type JsonObject } from "../../model/json.js";
+import { isJsonObject, type JsonObject, objectIn } from "../../model/json.js";
 import { pause } from "../../model/slices.js";
 import { isPostgresUrl } from "../../store/open.js";
 import { type Code, gatherCode, type PolicyCode } from "../code.js";
@@ -222,13 +222,13 @@ async function readContracts(
   for (const file of files) {
     try {
       const source = await read(file);
-      const { name, $schema: _editorHint, ...value } = isJsonObject(source.value) ? source.value : ({} as JsonObject);
+      const { name, $schema: _editorHint, ...value } = objectIn(source.value);
       if (typeof name !== "string") fail(source, ["name"], "A contract is one tool, and needs that tool's name.");
       if (layers.has(name)) fail(source, ["name"], `Another contract already describes ${name}.`);
       layers.set(name, { value, at: ["tools", name], source, from: [] });
     } catch (error) {
       if (!(error instanceof PolicyError)) throw error;
-      draft.mistakes.push(...error.problems.map((problem): Mistake => ({ ...problem, neededBy: "decisions" })));
+      draft.reportAll(error.problems);
     }
   }
   return { layers: [...layers.values()], files: [...files] };

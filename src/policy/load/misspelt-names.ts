@@ -1,4 +1,4 @@
-import { isJsonObject } from "../../model/json.js";
+import { objectIn } from "../../model/json.js";
 import { nearMiss, quote } from "../../model/text.js";
 import type { Policy } from "../policy.js";
 import type { Draft } from "./draft.js";
@@ -20,7 +20,7 @@ function checkOverrides(draft: Draft, section: string, kind: string): string[] {
     // A contract is one tool, and overrides nothing.
     if (at[0] === section) earlier.add(String(at[1]));
     const entries = at.length === 0 ? value[section] : undefined;
-    const names = new Set(Object.keys(isJsonObject(entries) ? entries : {}));
+    const names = new Set(Object.keys(objectIn(entries)));
     if (names.size === 0) continue;
     // Whoever writes both names in one place knows that they are two.
     const unmentioned = [...earlier].filter((name) => !names.has(name));

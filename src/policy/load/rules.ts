@@ -8,6 +8,7 @@ import { didYouMean, listOf, quote } from "../../model/text.js";
 import { compileExpression, type Expression } from "../expression/expression.js";
 import { outlineOfCondition } from "../expression/outline.js";
 import type { Limit, Rule, ToolPolicy } from "../policy.js";
+import { asksWithoutRule } from "../policy.js";
 import type { Path } from "../problems.js";
 import { checkAskSettings, checkIsAskedAbout, checkRequest, checkTimeoutApproval } from "./ask-settings.js";
 import { checkCondition, checkLabelSpelling, vocabularyOf } from "./conditions.js";
@@ -73,7 +74,7 @@ export async function readRules(
   }
   const rules = all.map(({ rule }) => rule);
   for (const [tool, levels] of askLevels) {
-    if (tool.riskLevel === "high" || tool.guards.some(({ mayAsk }) => mayAsk)) checkRequest(draft, levels);
+    if (asksWithoutRule(tool)) checkRequest(draft, levels);
     checkIsAskedAbout(draft, tool, levels.at(-1));
   }
   checkLabelSpelling(draft, rules, tools);

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { HOUR, MINUTE, SECOND } from "../../model/duration.js";
-import { isJsonObject } from "../../model/json.js";
+import { isJsonObject, objectIn } from "../../model/json.js";
 import { confidentialUrl, duration, oneOrMany, word } from "../../model/options.js";
 import { hashOfToken, TOKEN_HASH } from "../tokens.js";
 import type { Draft } from "./draft.js";
@@ -109,7 +109,7 @@ function checkTokens(draft: Draft): void {
   const holders = new Map<string, string>();
   for (const section of ["agents", "people"]) {
     const entries = draft.value[section];
-    for (const [name, holder] of Object.entries(isJsonObject(entries) ? entries : {})) {
+    for (const [name, holder] of Object.entries(objectIn(entries))) {
       const at = [section, name, "token"];
       if (!isJsonObject(holder) || draft.hasUnset(at)) continue;
       for (const written of [holder.token].flat()) {

@@ -4,6 +4,7 @@ import { type AuthOptions, authProblem, Tokens } from "../../runners/http/auth.j
 import type { HttpEndpoint, serviceOptions } from "../../runners/http/http-tool.js";
 import { compileTest } from "../expression/expression.js";
 import type { NamedLookup, ToolPolicy } from "../policy.js";
+import { lookupsUsedBy } from "../policy.js";
 import type { Path } from "../problems.js";
 import type { Draft } from "./draft.js";
 import { namesIn, noSuch, orReport } from "./fields.js";
@@ -19,25 +20,29 @@ const tokenLookups = oncePer((_draft: Draft) => new Set<string>());
 /** Tools with the same `auth` share their tokens. */
 const sharedTokens = oncePer((_draft: Draft) => new Map<string, Tokens>());
 
+/** Reports a name that neither the policy nor the code has. */
+export function lookupNamed({ draft, lookups }: ServiceSetting, name: string, at: Path): NamedLookup | undefined {
+  const declared = namesIn(draft, "lookups");
+  if (!lookups.has(name) && !declared.includes(name))
+    draft.report(at, noSuch("lookup", name, [...lookups.keys(), ...declared]), "calls");
+  return lookups.get(name);
+}
+
 export function checkAuth({ draft, lookups }: ServiceSetting, auth: AuthOptions, at: Path): void {
   const problem = draft.hasUnset(at) ? undefined : authProblem(auth);
   if (problem) draft.report(at, `It ${problem}.`);
   if (auth.type !== "lookup") return;
   tokenLookups(draft).add(auth.lookup);
-  const lookup = lookups.get(auth.lookup);
-  const declared = namesIn(draft, "lookups");
-  if (!lookup && !declared.includes(auth.lookup))
-    draft.report([...at, "lookup"], noSuch("lookup", auth.lookup, [...lookups.keys(), ...declared]), "calls");
+  const lookup = lookupNamed({ draft, lookups }, auth.lookup, [...at, "lookup"]);
   if (lookup?.url?.usesValue || lookup?.url?.argumentPaths.length)
     draft.report([...at, "lookup"], `A token depends on the caller alone, but ${auth.lookup} reads an argument.`);
 }
 
 export function checkTokenLookups(draft: Draft, tools: Iterable<ToolPolicy>): void {
-  for (const { name, facts, guards } of tools) {
-    const used = [...facts.values(), ...guards.flatMap(({ lookup }) => lookup ?? [])];
-    for (const lookup of used.filter((one) => tokenLookups(draft).has(one)))
+  for (const tool of tools) {
+    for (const lookup of lookupsUsedBy(tool).filter((one) => tokenLookups(draft).has(one)))
       draft.report(
-        ["tools", name],
+        ["tools", tool.name],
         `${lookup} gives tokens, and what a fact or a guard looks up is recorded in the log.`,
       );
   }

@@ -11,11 +11,11 @@ import type { NamedLookup, SharedUse, ToolPolicy } from "../policy.js";
 import type { Path } from "../problems.js";
 import type { Api } from "./apis.js";
 import { checkAskSettings, checkTimeoutApproval, overlay, type PlacedSettings } from "./ask-settings.js";
-import { namesIn, noSuch, orReport, readFields, readNamed } from "./fields.js";
+import { noSuch, orReport, readFields, readNamed } from "./fields.js";
 import { combineGuards, type GuardSetting, type ReadGuard, readGuard } from "./guards.js";
 import { toolInEach } from "./layers.js";
 import { noteReads, sharedUse } from "./references.js";
-import { readService } from "./services.js";
+import { lookupNamed, readService } from "./services.js";
 import { type AskSettings, defaultsShape, toolShape } from "./shapes.js";
 
 /** The gateway's own tool, which MCP clients use to collect a held call. */
@@ -187,17 +187,9 @@ function joinResultRules(...levels: Defaults["fields"]["result"][]): ResultRules
   return hide.length > 0 ? { hide } : undefined;
 }
 
-function checkLookup(
-  { draft, lookups }: ToolSetting,
-  tool: ToolPolicy,
-  name: string,
-  at: Path,
-): NamedLookup | undefined {
-  const lookup = lookups.get(name);
-  if (lookup?.url) noteReads(draft, tool, at, lookup.url);
-  const declared = namesIn(draft, "lookups");
-  if (!lookup && !declared.includes(name))
-    draft.report(at, noSuch("lookup", name, [...lookups.keys(), ...declared]), "calls");
+function checkLookup(setting: ToolSetting, tool: ToolPolicy, name: string, at: Path): NamedLookup | undefined {
+  const lookup = lookupNamed(setting, name, at);
+  if (lookup?.url) noteReads(setting.draft, tool, at, lookup.url);
   return lookup;
 }
 

@@ -1,8 +1,8 @@
-import { type Json, type JsonObject, scalarText } from "../../model/json.js";
+import { type Json, type JsonObject, objectIn, scalarText } from "../../model/json.js";
 import { listOf } from "../../model/text.js";
 import { type BodyFormat, type Field, MEDIA_TYPES } from "../../runners/http/request-body.js";
 import { PLAIN } from "../../runners/http/styles.js";
-import { type ApiDocument, isTrue, type Operation, objectAt } from "./document.js";
+import { type ApiDocument, isTrue, type Operation } from "./document.js";
 import { type Declared, styleOf } from "./parameters.js";
 import { closed, FILE_SCHEMA, fileOfFamily, type RequestSchemas } from "./schemas.js";
 
@@ -41,7 +41,7 @@ function swaggerBody({ root }: ApiDocument, { node }: Operation, parameters: Dec
   }
   if (fields.length === 0) return undefined;
   const types = consumes.map(essenceOf);
-  const hasFile = fields.some(({ node }) => [node.type, objectAt(node.items).type].includes("file"));
+  const hasFile = fields.some(({ node }) => [node.type, objectIn(node.items).type].includes("file"));
   const isMultipart = hasFile || (types.includes(MEDIA_TYPES.multipart) && !types.includes(MEDIA_TYPES.form));
   const required = fields.filter(({ isRequired }) => isRequired).map(({ name }) => name);
   const properties = Object.fromEntries(fields.map(({ name, schema = {} }) => [name, schema]));
@@ -61,10 +61,10 @@ export function declaredBody(
 ): DeclaredBody | undefined {
   if (document.isSwagger) return swaggerBody(document, operation, parameters);
   const { content, required, description } = document.resolve(operation.node.requestBody);
-  const mediaType = preferred(Object.keys(objectAt(content)));
+  const mediaType = preferred(Object.keys(objectIn(content)));
   if (mediaType === undefined) return undefined;
-  const { schema, encoding } = objectAt(objectAt(content)[mediaType]);
-  return { mediaType, schema, encoding: objectAt(encoding), isRequired: isTrue(required), description };
+  const { schema, encoding } = objectIn(objectIn(content)[mediaType]);
+  return { mediaType, schema, encoding: objectIn(encoding), isRequired: isTrue(required), description };
 }
 
 function isBinary({ type, format, contentMediaType, contentEncoding }: JsonObject): boolean {
@@ -79,10 +79,10 @@ function withFields(
 ): { schema: JsonObject; fields: Map<string, Field> } {
   const fields = new Map<string, Field>();
   const files = new Map<string, JsonObject>();
-  const properties = schemas.facetsOf(written).flatMap((facet) => Object.entries(objectAt(facet.properties)));
+  const properties = schemas.facetsOf(written).flatMap((facet) => Object.entries(objectIn(facet.properties)));
   for (const [name, property] of properties) {
     const facets = schemas.facetsOf(property);
-    const how = objectAt(encoding[name]);
+    const how = objectIn(encoding[name]);
     const mediaType = typeof how.contentType === "string" ? how.contentType : undefined;
     const hasStyle = document.isSwagger || how.style !== undefined || how.explode !== undefined;
     const style = hasStyle ? styleOf(document, how, "query") : PLAIN;
@@ -97,14 +97,14 @@ function withFields(
   }
   function withFiles(node: Json): Json {
     if (Array.isArray(node)) return node.map(withFiles);
-    const changed = Object.entries(objectAt(node)).map(([keyword, value]) => {
+    const changed = Object.entries(objectIn(node)).map(([keyword, value]) => {
       if (keyword !== "properties") return [keyword, /^(all|any|one)Of$/.test(keyword) ? withFiles(value) : value];
-      const members = Object.entries(objectAt(value)).map(([name, one]) => [name, one && (files.get(name) ?? one)]);
+      const members = Object.entries(objectIn(value)).map(([name, one]) => [name, one && (files.get(name) ?? one)]);
       return [keyword, Object.fromEntries(members)];
     });
     return typeof node === "object" ? Object.fromEntries(changed) : node;
   }
-  const schema = objectAt(withFiles(schemas.inPlace(written)));
+  const schema = objectIn(withFiles(schemas.inPlace(written)));
   if (![schema.type ?? "object"].flat().includes("object")) throw new Error("its body is a form, but not an object");
   return { schema: { ...schema, type: "object" }, fields };
 }
@@ -125,7 +125,7 @@ export function compileBody(
     // Its other parameters may choose a version of the API. The text is always UTF-8.
     const stated = body.mediaType.replace(/;\s*charset=(?!"?utf-?8)[^;]*/i, "");
     const mediaType = essence.includes("*") ? MEDIA_TYPES.json : /[^ -~]/.test(stated) ? essence : stated;
-    const names = facets.flatMap(({ properties }) => Object.keys(objectAt(properties)));
+    const names = facets.flatMap(({ properties }) => Object.keys(objectIn(properties)));
     const fields = new Map(names.map((name) => [name, PLAIN]));
     return { schema: close(schemas.inPlace(body.schema)), format: { type: "json", mediaType, fields } };
   }

@@ -2,7 +2,7 @@ import { statSync } from "node:fs";
 import { unescape as unescapeUri } from "node:querystring";
 import { messageOf } from "../../model/errors.js";
 import { sha256Hex } from "../../model/ids.js";
-import { isJsonObject, type Json, type JsonObject, scalarText } from "../../model/json.js";
+import { isJsonObject, type Json, type JsonObject, objectIn, scalarText } from "../../model/json.js";
 import { didYouMean, listOf, quote } from "../../model/text.js";
 import { parseWithoutStalling, textOf } from "../load/source.js";
 import { typographyHint } from "../load/typography.js";
@@ -26,10 +26,6 @@ export interface Operation {
   pathItem: JsonObject;
 }
 
-export function objectAt(value: Json | undefined): JsonObject {
-  return isJsonObject(value) ? value : {};
-}
-
 /** Documents that were written for YAML 1.1 say `yes`. */
 export function isTrue(value: Json | undefined): boolean {
   return /^(true|yes|on)$/i.test(scalarText(value));
@@ -48,10 +44,10 @@ export class ApiDocument {
     this.root = root;
     this.digest = digest;
     this.isSwagger = root.openapi === undefined;
-    for (const [path, written] of Object.entries(objectAt(root.paths))) {
+    for (const [path, written] of Object.entries(objectIn(root.paths))) {
       if (path.startsWith("x-")) continue;
       try {
-        this.#addPath(path, { ...this.resolve(written), ...objectAt(written) });
+        this.#addPath(path, { ...this.resolve(written), ...objectIn(written) });
       } catch (error) {
         this.unreadPaths.set(path, messageOf(error));
       }
@@ -97,11 +93,11 @@ export class ApiDocument {
   /** `node`, or the object at the end of its references. */
   resolve(node: Json | undefined): JsonObject {
     const seen = new Set<Json>();
-    let current = objectAt(node);
+    let current = objectIn(node);
     while (current.$ref !== undefined) {
       if (seen.has(current)) throw new Error("a $ref leads back to itself");
       seen.add(current);
-      current = objectAt(this.target(current.$ref));
+      current = objectIn(this.target(current.$ref));
     }
     return current;
   }
@@ -142,7 +138,7 @@ export async function readApiDocument(path: string): Promise<ApiDocument> {
     const message = problem + (place.line ? typographyHint(text.split("\n"), place.line) : "");
     throw new PolicyError([{ file, ...place, path: "", message }]);
   }
-  const root = objectAt(parsed.value as Json);
+  const root = objectIn(parsed.value as Json);
   // Without quotes, YAML reads 2.0 as 2.
   const isKnown = root.openapi === undefined ? /^2(\.0)?$/ : /^3(\.[01](\.|$)|$)/;
   if (!isKnown.test(scalarText(root.openapi ?? root.swagger).trim())) {

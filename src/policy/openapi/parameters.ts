@@ -1,9 +1,9 @@
-import { type Json, type JsonObject, scalarText } from "../../model/json.js";
+import { type Json, type JsonObject, objectIn, scalarText } from "../../model/json.js";
 import { quote } from "../../model/text.js";
 import { fitsHeader, HEADER_NAME } from "../../runners/http/header-template.js";
 import { METHOD_OVERRIDE } from "../../runners/http/request-layout.js";
 import type { Style } from "../../runners/http/styles.js";
-import { type ApiDocument, isTrue, type Operation, objectAt } from "./document.js";
+import { type ApiDocument, isTrue, type Operation } from "./document.js";
 
 /** An operation's parameters, and which of them a model may set. */
 
@@ -56,9 +56,9 @@ export function declaredParameters(document: ApiDocument, { node, pathItem }: Op
     const places = ["path", "query", "header", "cookie", ...(document.isSwagger ? ["body", "formData"] : [])];
     if (!places.includes(place))
       throw new Error(`the parameter ${quote(name)} is in ${quote(place)}, which is no place`);
-    const [media] = Object.values(objectAt(parameter.content));
+    const [media] = Object.values(objectIn(parameter.content));
     const { required, ...inline } = parameter;
-    const schema = parameter.schema ?? (media === undefined ? inline : objectAt(media).schema);
+    const schema = parameter.schema ?? (media === undefined ? inline : objectIn(media).schema);
     const declared = { name, in: place, isRequired: place === "path" || isTrue(required), schema, node: parameter };
     return [`${place} ${place === "header" ? foldHeader(name) : name}`, declared];
   });
@@ -74,9 +74,9 @@ export function acceptedType(document: ApiDocument, parameters: readonly Declare
 
 /** Where the document says that an API key goes. */
 export function keyNames({ root, isSwagger }: ApiDocument, place: "header" | "query"): string[] {
-  const schemes = isSwagger ? root.securityDefinitions : objectAt(root.components).securitySchemes;
-  return Object.values(objectAt(schemes))
-    .map(objectAt)
+  const schemes = isSwagger ? root.securityDefinitions : objectIn(root.components).securitySchemes;
+  return Object.values(objectIn(schemes))
+    .map(objectIn)
     .flatMap((scheme) => (scheme.type === "apiKey" && scheme.in === place ? [scalarText(scheme.name)] : []));
 }
 
@@ -106,7 +106,7 @@ export function styleOf({ isSwagger }: ApiDocument, node: JsonObject, place: str
       style: COLLECTION_FORMATS.get(node.collectionFormat) ?? usual,
       explode: node.collectionFormat === "multi",
     };
-  if (Object.keys(objectAt(node.content)).some((type) => /json/i.test(type))) return { style: "json", explode: false };
+  if (Object.keys(objectIn(node.content)).some((type) => /json/i.test(type))) return { style: "json", explode: false };
   const style = allowed.find((one) => one === (node.style ?? usual));
   if (!style) throw new Error(`the style ${quote(scalarText(node.style))} cannot be used in a ${place}`);
   return { style, explode: node.explode === undefined ? style === "form" : isTrue(node.explode) };

@@ -1,6 +1,6 @@
 import { ONE_SCHEMA } from "../../guards/schema/normalise.js";
-import { isJsonObject, type Json, type JsonObject, scalarText } from "../../model/json.js";
-import { type ApiDocument, isTrue, objectAt } from "./document.js";
+import { isJsonObject, type Json, type JsonObject, objectIn, scalarText } from "../../model/json.js";
+import { type ApiDocument, isTrue } from "./document.js";
 
 /** Restates a document's schemas as the JSON Schema of one request, which stands alone. */
 
@@ -44,7 +44,7 @@ export function fileOfFamily(family: string): JsonObject {
 }
 
 function childrenOf(node: JsonObject): Json[] {
-  const named = NAME_SCHEMAS.flatMap((keyword) => Object.values(objectAt(node[keyword])));
+  const named = NAME_SCHEMAS.flatMap((keyword) => Object.values(objectIn(node[keyword])));
   return [...named, ...HOLD_SCHEMAS.flatMap((keyword) => node[keyword] ?? [])];
 }
 
@@ -81,7 +81,7 @@ function restateAssertions(schema: JsonObject): void {
   // Springfox lists a list's choices beside its items, and writes every choice as text.
   const { type, items } = schema;
   if (type === "array" && !schema.enum.some(Array.isArray)) {
-    schema.items = { enum: schema.enum, ...objectAt(items) };
+    schema.items = { enum: schema.enum, ...objectIn(items) };
     delete schema.enum;
     return;
   }
@@ -115,7 +115,7 @@ export class RequestSchemas {
 
   /** The schemas that describe the same value as `node`: itself, what it refers to, and its `keywords`' branches. */
   facetsOf(node: Json | undefined, keywords: readonly string[] = BRANCHES): JsonObject[] {
-    const facets = new Set([objectAt(node)]);
+    const facets = new Set([objectIn(node)]);
     for (const facet of facets) {
       const targets = facet.$ref === undefined ? [] : [this.#document.target(facet.$ref)];
       for (const next of [...targets, ...keywords.flatMap((keyword) => facet[keyword] ?? [])])
@@ -127,17 +127,17 @@ export class RequestSchemas {
   /** Written in place, however often it is used, so that the caller can change it. */
   inPlace(node: Json | undefined): JsonObject {
     const restated = isJsonObject(node) ? this.#restate(node, new Set(), [node]) : {};
-    return objectAt(restated);
+    return objectIn(restated);
   }
 
   /** Whether `child` is a property of `parent` that only the service sets. */
   #isReadOnly(parent: JsonObject, child: JsonObject): boolean {
-    return this.#marksReadOnly(child) && Object.values(objectAt(parent.properties)).includes(child);
+    return this.#marksReadOnly(child) && Object.values(objectIn(parent.properties)).includes(child);
   }
 
   #readOnlyIn(node: JsonObject): string[] {
     return this.facetsOf(node, ["allOf"])
-      .flatMap(({ properties }) => Object.entries(objectAt(properties)))
+      .flatMap(({ properties }) => Object.entries(objectIn(properties)))
       .flatMap(([name, property]) => (this.#marksReadOnly(property) ? [name] : []));
   }
 
@@ -178,7 +178,7 @@ export class RequestSchemas {
       if (value === null && keyword !== "const") continue;
       if (COPIED.has(keyword)) schema[keyword] = value;
       else if (NAME_SCHEMAS.includes(keyword)) {
-        const members = Object.entries(objectAt(value)).map(([name, member]) => [
+        const members = Object.entries(objectIn(value)).map(([name, member]) => [
           name,
           keyword === "properties" && hidden.has(name) ? false : this.#child(member, new Set()),
         ]);
@@ -218,12 +218,12 @@ export function closed(schema: JsonObject, facets: readonly JsonObject[]): JsonO
     (facet.discriminator !== undefined && !facets.some(({ oneOf, anyOf }) => oneOf ?? anyOf));
   const isFreeForm = (facet: JsonObject): boolean =>
     facet.type === "object" && !["properties", "$ref", ...BRANCHES].some((keyword) => keyword in facet);
-  const listed = new Set(facets.flatMap(({ properties }) => Object.keys(objectAt(properties))));
+  const listed = new Set(facets.flatMap(({ properties }) => Object.keys(objectIn(properties))));
   const needsOthers = ({ required }: JsonObject): boolean =>
     Array.isArray(required) && required.some((name) => !listed.has(scalarText(name)));
   if (listed.size === 0 || facets.some((facet) => speaksOfOthers(facet) || isFreeForm(facet) || needsOthers(facet)))
     return schema;
   if (BRANCHES.some((keyword) => keyword in schema)) return { ...schema, unevaluatedProperties: false };
-  const properties = Object.entries(objectAt(schema.properties)).filter(([, property]) => property !== false);
+  const properties = Object.entries(objectIn(schema.properties)).filter(([, property]) => property !== false);
   return { ...schema, properties: Object.fromEntries(properties), additionalProperties: false };
 }

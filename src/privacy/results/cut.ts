@@ -1,4 +1,5 @@
 import { isJsonObject, type Json, type JsonObject } from "../../model/json.js";
+import { jsonBytes } from "../../model/json-text.js";
 import { blocksOf, textOfBlock } from "../../model/result-text.js";
 import { isJson, JsonScanner } from "./scanner.js";
 
@@ -103,23 +104,19 @@ function top(bytes: number): Room {
   return { bytes, nesting: 0, depth: 0 };
 }
 
-function sizeOf(value: Json): number {
-  return Buffer.byteLength(JSON.stringify(value));
-}
-
 /** Part of an image is of no use, so a block without text is kept whole or not at all. */
 async function cutBlocks(blocks: readonly JsonObject[], bytes: number): Promise<JsonObject[]> {
   const kept: JsonObject[] = [];
   let left = bytes - "[]".length;
   for (const block of blocks) {
     const own = textOfBlock(block);
-    const fits = sizeOf(block) < left;
+    const fits = jsonBytes(block) < left;
     const room = top(left - '{"type":"text","text":},'.length);
     const text = fits || own === undefined ? `[${block.type} left out]` : await cutText(own, room);
     const shown = fits ? block : { type: "text", text: text ?? CUT_TEXT };
-    if (sizeOf(shown) >= left) break;
+    if (jsonBytes(shown) >= left) break;
     kept.push(shown);
-    left -= sizeOf(shown) + 1;
+    left -= jsonBytes(shown) + 1;
     if (!fits && own !== undefined) break;
   }
   return kept;
@@ -140,7 +137,7 @@ export async function cutResult(result: Json, maxBytes: number): Promise<Json> {
   // Some clients show the model only the text, and some only the structured content, so each gets half.
   const { content: _, ...others } = result;
   const bytes = maxBytes - '"content":,'.length;
-  const share = Math.max(Math.floor(bytes / 2), bytes - sizeOf(blocks));
+  const share = Math.max(Math.floor(bytes / 2), bytes - jsonBytes(blocks));
   const { _cut, ...rest } = (await cutValue(JSON.stringify(others), share)) as JsonObject;
-  return { content: await cutBlocks(blocks, bytes - sizeOf(rest)), ...rest };
+  return { content: await cutBlocks(blocks, bytes - jsonBytes(rest)), ...rest };
 }

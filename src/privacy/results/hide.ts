@@ -1,5 +1,5 @@
 import { type ArgumentPath, EVERY_ITEM } from "../../model/argument-path.js";
-import { isJsonObject, type Json, type JsonObject } from "../../model/json.js";
+import { isJsonObject, type Json, type JsonObject, objectIn } from "../../model/json.js";
 import { foldName, HIDDEN, HIDDEN_TEXT, parseResultPath } from "../../model/result-rules.js";
 import { blocksOf, textOfBlock, textsOf } from "../../model/result-text.js";
 import { pause } from "../../model/slices.js";
@@ -145,13 +145,7 @@ export async function hideFields(result: Json, hide: readonly string[]): Promise
   const blocks = blocksOf(result);
   if (!blocks) return hideInValue(search, result, search.fromTop);
 
-  const {
-    content: _,
-    structuredContent,
-    isError,
-    resultType,
-    ...rest
-  } = isJsonObject(result) ? result : ({} as JsonObject);
+  const { content: _, structuredContent, isError, resultType, ...rest } = objectIn(result);
   // Servers wrap a list as `{ result: [...] }` in structured content, and give it bare in the text.
   const [wrapper, ...others] = isJsonObject(structuredContent) ? Object.keys(structuredContent) : [];
   const unwrapped = wrapper !== undefined && others.length === 0 ? intoField(search, [], foldName(wrapper), true) : [];

@@ -5,7 +5,7 @@ import { GUARD_SENTENCES } from "../../findings/guards.js";
 import { RECEIVED_SENTENCES, type Received } from "../../findings/schema.js";
 import { formatSize } from "../../size.js";
 import { listOf, quote } from "../../text.js";
-import { type Language, sentenceFor } from "../language.js";
+import type { Language } from "../language.js";
 import { quoted } from "../shared.js";
 import { type Wording, wordingIn } from "../wording.js";
 import { duration, reason } from "./reasons.js";
@@ -44,7 +44,7 @@ const schema: Language["schema"] = {
     `It must fit exactly one of these, but fits several: ${wordExpected(expected)}.`,
   "schema.unknown": ({ isField, meant }) =>
     `The tool has no such ${isField ? "field" : "argument"}.${meant === undefined ? "" : ` The nearest is ${quote(meant)}.`}`,
-  "schema.guard_needs": (params) => `The policy requires it. Expected ${sentenceFor(allowed, params.allowed)}.`,
+  "schema.guard_needs": (params) => `The policy requires it. Expected ${wordWith(allowed, params.allowed)}.`,
   "schema.unguarded_path": () => "It looks like a path, and no guard in the policy covers it.",
 };
 

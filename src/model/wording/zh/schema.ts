@@ -1,8 +1,9 @@
 import type { Expected, Format } from "../../findings/expected.js";
+import { wordWith } from "../../findings/finding.js";
 import type { Received } from "../../findings/schema.js";
 import type { Json } from "../../json.js";
 import { quote, shorten } from "../../text.js";
-import { type Language, type SentencesFor, sentenceFor } from "../language.js";
+import type { Language, SentencesFor } from "../language.js";
 import { allowed } from "./guards.js";
 import { allOf, spaced, valuesOf } from "./lists.js";
 
@@ -93,7 +94,7 @@ const EXPECTED: SentencesFor<Expected> = {
 };
 
 function wordExpected(expected: Expected): string {
-  return shorten(sentenceFor<Expected>(EXPECTED, expected), LONGEST_DESCRIPTION);
+  return shorten(wordWith(EXPECTED, expected), LONGEST_DESCRIPTION);
 }
 
 const RECEIVED: SentencesFor<Received> = {
@@ -114,7 +115,7 @@ const RECEIVED: SentencesFor<Received> = {
 };
 
 function wordReceived(received: Received): string {
-  return sentenceFor<Received>(RECEIVED, received);
+  return wordWith(RECEIVED, received);
 }
 
 function contrast(lead: string, { expected, received }: { expected: Expected; received: Received }): string {
@@ -134,6 +135,6 @@ export const schema: Language["schema"] = {
   "schema.ambiguous": (params) => contrast("只能符合以下一种：", params),
   "schema.unknown": ({ isField, meant }) =>
     `该工具没有这个${isField ? "字段" : "参数"}。${meant === undefined ? "" : `名称最接近的是 ${quote(meant)}。`}`,
-  "schema.guard_needs": (params) => spaced("策略要求提供此项，应为", sentenceFor(allowed, params.allowed), "。"),
+  "schema.guard_needs": (params) => spaced("策略要求提供此项，应为", wordWith(allowed, params.allowed), "。"),
   "schema.unguarded_path": () => "此项看起来是路径，但策略中没有针对它的路径检查。",
 };

@@ -1,6 +1,7 @@
+import { wordWith } from "../../findings/finding.js";
 import type { ShellPart, ShellReason } from "../../findings/shell.js";
 import { quote } from "../../text.js";
-import { type SentencesFor, sentenceFor } from "../language.js";
+import type { SentencesFor } from "../language.js";
 
 const REASONS: SentencesFor<ShellReason> = {
   empty: () => "不含任何命令",
@@ -28,6 +29,6 @@ const REASONS: SentencesFor<ShellReason> = {
 };
 
 export function shellParts({ parts, more }: { parts: ShellPart[]; more: number }): string {
-  const said = parts.map(({ text, reason }) => `${quote(text)} ${sentenceFor(REASONS, reason)}`);
+  const said = parts.map(({ text, reason }) => `${quote(text)} ${wordWith(REASONS, reason)}`);
   return `中的 ${said.join("；")}${more > 0 ? `；另有 ${more} 处` : ""}`;
 }
