@@ -137,8 +137,7 @@ function untoldAsks(policy: Policy): PolicyProblem[] {
   const advice = `Give it notify: [${[...policy.channels.keys()].join(", ")}], or notify: [] if they watch the console.`;
   const untold = tools.flatMap((tool) => {
     const byRule = tool.rules.filter((rule) => rule.effect === "ask" && !rule.shadow && !rule.approval.notify);
-    const asksItself = tool.riskLevel === "high" || tool.guards.some(({ onViolation }) => onViolation === "ask");
-    return [...(asksItself ? [undefined] : []), ...byRule]
+    return [...(asksWithoutRule(tool) ? [undefined] : []), ...byRule]
       .filter((rule) => !tool.approval.notify && !askFor(tool, rule).approvers.includes(REQUESTER))
       .map((rule): [string, Path] =>
         rule ? [`the rule ${rule.id} asks`, rule.at] : [`a call to ${tool.name} waits`, ["tools", tool.name]],

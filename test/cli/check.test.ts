@@ -105,8 +105,14 @@ describe("check", () => {
     const tool = { run: "caller", parameters: { type: "object", properties: { n: { type: "number" } } } };
     const guards = [{ arg: "n", type: "range", max: 5, on_violation: "ask" }];
     const ask = (id: string, rest: object) => ({ id, tools: ["a", "b"], effect: "ask", approvers: ["admin"], ...rest });
+    // It asks about any command that it does not list, with no `on_violation`.
+    const shell = {
+      ...tool,
+      parameters: { properties: { line: { type: "string" } } },
+      guards: [{ arg: "line", type: "shell" }],
+    };
     const policy = policyFor(
-      { a: tool, b: tool, high: { ...tool, risk_level: "high" }, guarded: { ...tool, guards } },
+      { a: tool, b: tool, high: { ...tool, risk_level: "high" }, guarded: { ...tool, guards }, shell },
       {
         rules: [
           ask("told", { notify: ["ops"] }),
@@ -119,7 +125,12 @@ describe("check", () => {
     );
     const { code, json } = await check(policy, {}, "--json", "--strict");
     expect(messages(json().warnings)).toEqual(
-      like(/told when a call to high waits/, /told when a call to guarded waits/, /rule silent asks.*notify: \[ops\]/),
+      like(
+        /told when a call to high waits/,
+        /told when a call to guarded waits/,
+        /told when a call to shell waits/,
+        /rule silent asks.*notify: \[ops\]/,
+      ),
     );
     expect(code).toBe(1);
   });
