@@ -5,9 +5,9 @@ import { messageOf, SallyportError } from "../model/errors.js";
 import { visible } from "../model/text.js";
 import { stoppedCalls } from "../model/wording/en/stops.js";
 import { PolicyError } from "../policy/problems.js";
-import { withLog } from "./audit-options.js";
 import { whoseCall } from "./brief-text.js";
 import { onlyOnce, print, withGateway } from "./context.js";
+import { withLog } from "./log-options.js";
 import { operator } from "./operator.js";
 import { table } from "./table.js";
 

@@ -8,16 +8,16 @@ import { traceRecords } from "../audit/read/reader.js";
 import { messageOf, SallyportError } from "../model/errors.js";
 import type { AuditRecord } from "../model/event.js";
 import { quote, shorten } from "../model/text.js";
-import { registerKeys } from "./audit-keys.js";
-import { countOption, type FilterOptions, filterOf, withFilter, withLog, withProgress } from "./audit-options.js";
-import { registerReport } from "./audit-report.js";
-import { registerTail } from "./audit-tail.js";
-import { registerUpkeep } from "./audit-upkeep.js";
-import { registerVerify } from "./audit-verify.js";
+import { registerKeys } from "./audit/keys.js";
+import { registerReport } from "./audit/report.js";
+import { registerTail } from "./audit/tail.js";
+import { callerOf, timelineText, toolOf, unenforcedNote } from "./audit/timeline.js";
+import { registerUpkeep } from "./audit/upkeep.js";
+import { registerVerify } from "./audit/verify.js";
 import { print, printList, printPieces } from "./context.js";
+import { countOption, type FilterOptions, filterOf, withFilter, withLog, withProgress } from "./log-options.js";
 import { table } from "./table.js";
 import { visibleLines } from "./terminal.js";
-import { callerOf, timelineText, toolOf, unenforcedNote } from "./timeline.js";
 
 function searchText(records: readonly AuditRecord[], { limit, arg, value }: FilterOptions): string {
   const byValue = (arg ?? value) === undefined ? "" : " A value that is masked or erased cannot be found.";

@@ -9,9 +9,9 @@ import { readText } from "../policy/load/source.js";
 import type { Policy } from "../policy/policy.js";
 import { formatProblem, PolicyError, type PolicyProblem } from "../policy/problems.js";
 import { checkPolicy } from "../review/check.js";
-import { junitOf } from "../review/junit.js";
+import { junitOf } from "../review/policy-tests/junit.js";
+import type { TestResult } from "../review/policy-tests/run.js";
 import { mentionsIn } from "../review/prompt-mentions.js";
-import type { TestResult } from "../review/test-run.js";
 import { type CheckReport, checkText } from "./check-text.js";
 import { policyOptions, principalOf, print, sendConsoleToStderr } from "./context.js";
 

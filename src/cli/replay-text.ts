@@ -1,7 +1,7 @@
 import { counted, listOf, quote, visible } from "../model/text.js";
 import { BASE_ENVIRONMENT } from "../policy/policy.js";
-import type { Obstacle, Replay, ReplayedDecision } from "../review/replay.js";
-import type { Kind } from "../review/replay-kinds.js";
+import type { Kind } from "../review/replay/kinds.js";
+import type { Obstacle, Replay, ReplayedDecision } from "../review/replay/replay.js";
 import { whoDecides } from "../state/calls/outcomes.js";
 import { table } from "./table.js";
 

@@ -1,8 +1,8 @@
 import { type Command, InvalidArgumentError } from "commander";
 import { loadPolicy } from "../policy/load/load.js";
-import { type ReplayOptions, replay } from "../review/replay.js";
-import { countOption, withLog, withPeriod, withProgress } from "./audit-options.js";
+import { type ReplayOptions, replay } from "../review/replay/replay.js";
 import { policyOptions, print } from "./context.js";
+import { countOption, withLog, withPeriod, withProgress } from "./log-options.js";
 import { replayText } from "./replay-text.js";
 
 /** Each word of `--fail-on`, with the count that must be zero. */

@@ -3,9 +3,9 @@ import type { Dialect } from "../guards/sql/reading.js";
 import { visible } from "../model/text.js";
 import type { Policy, ToolPolicy } from "../policy/policy.js";
 import { type Suggestion, suggest } from "../review/suggest/suggest.js";
-import { withLog, withPeriod, withProgress } from "./audit-options.js";
 import { policyOptions, print, sendConsoleToStderr } from "./context.js";
 import { surroundingsOf } from "./init/surroundings.js";
+import { withLog, withPeriod, withProgress } from "./log-options.js";
 
 function remark(line: string): void {
   process.stderr.write(`${visible(line)}\n`);

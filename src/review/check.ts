@@ -3,8 +3,8 @@ import { describeObserved } from "../decision/observing.js";
 import type { Policy } from "../policy/policy.js";
 import { inFileOrder, type PolicyProblem } from "../policy/problems.js";
 import { lint, type Unattended, unattended } from "./lints.js";
-import { readTestCases } from "./test-cases.js";
-import { casesOnTheClock, runTests, type TestResult } from "./test-run.js";
+import { readTestCases } from "./policy-tests/cases.js";
+import { casesOnTheClock, runTests, type TestResult } from "./policy-tests/run.js";
 import { toolFaults } from "./tool-faults.js";
 
 export interface Checkup {

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { compilePattern, withOneTimeLimit } from "../../src/guards/pattern.js";
+import { compilePattern, withOneTimeLimit } from "../../src/guards/pattern/pattern.js";
 
 const atom = fc.constantFrom(
   ...String.raw`a b k S é 😀 . \. \d \D \w \W \s \S \n [a-c] [^a] [^\s] [\S\d] [^\W] [^] \p{L} \u{1F600}`.split(" "),

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { buildReport } from "../../dist/review/report.js";
+import { buildReport } from "../../dist/review/report/report.js";
 import { sallyport } from "../support/cli.js";
 import { scratchFolder } from "../support/environment.js";
 import { openGateway } from "../support/gateway.js";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { buildReport } from "../../dist/review/report.js";
+import { buildReport } from "../../dist/review/report/report.js";
 import { sallyport } from "../support/cli.js";
 import { bot, openGateway, policyFor } from "../support/gateway.js";
 import { observedService, PIN } from "../support/observed-service.js";

@@ -1,7 +1,7 @@
 import { type ReactNode, useState } from "react";
 import { Link } from "wouter";
 import type { Enforcement } from "../../../dist/review/policy-view.js";
-import type { Unenforced, UnenforcedReason } from "../../../dist/review/report-types.js";
+import type { Unenforced, UnenforcedReason } from "../../../dist/review/report/types.js";
 import { useGet } from "../api";
 import { tracePath } from "../audit/paths";
 import { whyLines } from "../audit/would";

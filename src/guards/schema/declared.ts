@@ -2,7 +2,7 @@ import { type ArgumentPath, EVERY_ITEM, formatPath } from "../../model/argument-
 import type { Json, JsonSchema } from "../../model/json.js";
 import { isLongInteger } from "../../model/long-integers.js";
 import { didYouMean, listOf, nearMiss, quote } from "../../model/text.js";
-import { compilePattern, type Pattern } from "../pattern.js";
+import { compilePattern, type Pattern } from "../pattern/pattern.js";
 import { normalise } from "./normalise.js";
 import { branchesOf, facetsOf, type Keywords, propertyOf, type SchemaDocument, type Shape } from "./shape.js";
 

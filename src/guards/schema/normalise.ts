@@ -1,7 +1,7 @@
 import { messageOf } from "../../model/errors.js";
 import { isJsonObject, type Json, type JsonObject, type JsonSchema } from "../../model/json.js";
 import { quote, shorten, visible } from "../../model/text.js";
-import { compilePattern } from "../pattern.js";
+import { compilePattern } from "../pattern/pattern.js";
 import { readAssertions, readNumber } from "./assertions.js";
 import { RECURSIVE, References } from "./references.js";
 import { branchesOf, type Keywords, type SchemaDocument, type Shape } from "./shape.js";

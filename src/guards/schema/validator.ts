@@ -2,8 +2,8 @@ import { createRequire } from "node:module";
 import type { Ajv2020 } from "ajv/dist/2020.js";
 import { canonicalJson } from "../../model/canonical-json.js";
 import type { Json } from "../../model/json.js";
+import { compilePattern, type Pattern } from "../pattern/pattern.js";
 import { OutOfTime, timeLimit } from "../pattern/time-limit.js";
-import { compilePattern, type Pattern } from "../pattern.js";
 import { formatChecks } from "./formats.js";
 import type { Keywords, SchemaDocument, Shape } from "./shape.js";
 

@@ -4,7 +4,7 @@ import { messageOf } from "../../model/errors.js";
 import { oneOrMany, word } from "../../model/options.js";
 import { quote } from "../../model/text.js";
 import { type CompiledBounds, compileBounds } from "../path/bounds.js";
-import { pathOptions } from "../path.js";
+import { pathOptions } from "../path/path-guard.js";
 import { compileWordPattern, programOf, type WordPattern } from "./patterns.js";
 import { WRAPPERS } from "./programs/others.js";
 

@@ -7,7 +7,7 @@ import type { Verdict } from "../guard.js";
 import type { Job } from "../shell/line.js";
 import type { ShellOptions } from "../shell/options.js";
 import { type Dialect, type Reader, type Reading, Refusal } from "../sql/reading.js";
-import type { TextOptions } from "../text.js";
+import type { TextOptions } from "../text/text-guard.js";
 import type { UrlOptions } from "../url.js";
 
 /** What a thread can be asked to do. Each task loads its code when it is first needed. */
@@ -52,7 +52,7 @@ export const TASKS: { [Name in Task]: () => Promise<Signatures[Name]> } = {
     return ({ options, baseDir, job }) => judgeLine(compileShellRules(options, baseDir), job).parts;
   },
   async text() {
-    const { textJudge } = await import("../text.js");
+    const { textJudge } = await import("../text/text-guard.js");
     return ({ options, value }) => textJudge(options)(value);
   },
   async url() {

@@ -1,4 +1,4 @@
-import { compilePattern } from "../../guards/pattern.js";
+import { compilePattern } from "../../guards/pattern/pattern.js";
 import { didYouMean, quote } from "../../model/text.js";
 import type { FieldAccess } from "./access.js";
 import { ANY_NETWORK } from "./addresses.js";

@@ -1,13 +1,13 @@
 import type { z } from "zod";
 import { type Guard, PASS, refuse } from "../../guards/guard.js";
 import { checkOwner } from "../../guards/owner.js";
-import { createPathGuard, pathGuardOptions } from "../../guards/path.js";
+import { createPathGuard, pathGuardOptions } from "../../guards/path/path-guard.js";
 import { checkRange } from "../../guards/range.js";
 import { shellOptions } from "../../guards/shell/options.js";
 import { createShellGuard } from "../../guards/shell/shell-guard.js";
 import { createSourceGuard, sourceOptions } from "../../guards/source/source-guard.js";
 import { createSqlGuard, sqlOptions } from "../../guards/sql/sql-guard.js";
-import { createTextGuard, textOptions } from "../../guards/text.js";
+import { createTextGuard, textOptions } from "../../guards/text/text-guard.js";
 import { createUrlGuard, urlOptions } from "../../guards/url.js";
 import { formatPath } from "../../model/argument-path.js";
 import { formatDuration } from "../../model/duration.js";

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { compilePattern } from "../../guards/pattern.js";
+import { compilePattern } from "../../guards/pattern/pattern.js";
 import { oneOrMany, word } from "../../model/options.js";
 import { Masker } from "../../privacy/mask.js";
 import { PERSONAL_DATA } from "../../privacy/personal.js";

@@ -7,7 +7,7 @@ import { type AuditFilter, attributeIn, searchRecords } from "../../../audit/rea
 import type { LogReader } from "../../../gateway/door.js";
 import { identifierProblem } from "../../../model/faithful.js";
 import { personAsOwner } from "../../../model/turns.js";
-import { buildReport } from "../../../review/report.js";
+import { buildReport } from "../../../review/report/report.js";
 import type { StaffCredential } from "../../identity/credential.js";
 import { Problem } from "../problems.js";
 import { fillPage, type Route, type RouteRequest, route } from "../route.js";

@@ -1,6 +1,6 @@
-import type { Would } from "../model/outcome.js";
-import { english } from "../model/wording/en/english.js";
-import type { NotEnforced } from "../model/wording/wording.js";
+import type { Would } from "../../model/outcome.js";
+import { english } from "../../model/wording/en/english.js";
+import type { NotEnforced } from "../../model/wording/wording.js";
 
 /** What would have become of a call that was only observed, or that skipped its approval. */
 

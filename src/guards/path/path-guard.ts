@@ -1,16 +1,16 @@
 import { normalize, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { z } from "zod";
-import type { GuardFinding } from "../model/findings/guards.js";
-import type { Json } from "../model/json.js";
-import { oncePer } from "../model/once.js";
-import { oneOrMany } from "../model/options.js";
-import { deny, type Guard, type GuardContext, refuse, type Verdict } from "./guard.js";
-import { compileBounds, faultAt, mayMove } from "./path/bounds.js";
-import { absoluteFrom, LONGEST_PATH, locate, partBelow, realPathOf } from "./path/locate.js";
-import { holdsOwnFile, leadsToOwnFile } from "./path/own-files.js";
-import { type Answers, remembering } from "./path/remembered.js";
-import { judgeSearch } from "./path/search.js";
+import type { GuardFinding } from "../../model/findings/guards.js";
+import type { Json } from "../../model/json.js";
+import { oncePer } from "../../model/once.js";
+import { oneOrMany } from "../../model/options.js";
+import { deny, type Guard, type GuardContext, refuse, type Verdict } from "../guard.js";
+import { compileBounds, faultAt, mayMove } from "./bounds.js";
+import { absoluteFrom, LONGEST_PATH, locate, partBelow, realPathOf } from "./locate.js";
+import { holdsOwnFile, leadsToOwnFile } from "./own-files.js";
+import { type Answers, remembering } from "./remembered.js";
+import { judgeSearch } from "./search.js";
 
 const name = z.string().trim().min(1, "must not be empty");
 

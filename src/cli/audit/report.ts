@@ -1,12 +1,12 @@
 import type { Command } from "commander";
-import { formatDuration } from "../model/duration.js";
-import { counted, listOf, visible } from "../model/text.js";
-import { buildReport, type Report } from "../review/report.js";
-import type { Unenforced } from "../review/report-types.js";
-import { withPeriod, withProgress } from "./audit-options.js";
-import { whoseCall } from "./brief-text.js";
-import { print, withGateway } from "./context.js";
-import { table } from "./table.js";
+import { formatDuration } from "../../model/duration.js";
+import { counted, listOf, visible } from "../../model/text.js";
+import { buildReport, type Report } from "../../review/report/report.js";
+import type { Unenforced } from "../../review/report/types.js";
+import { whoseCall } from "../brief-text.js";
+import { print, withGateway } from "../context.js";
+import { withPeriod, withProgress } from "../log-options.js";
+import { table } from "../table.js";
 import { whyLines, wouldBe } from "./would-text.js";
 
 function section(title: string, headings: string[], rows: (string | number)[][], empty: string = "None."): string {

@@ -1,6 +1,6 @@
-import type { ErrorCode, Explanation } from "../model/outcome.js";
-import type { ReviewItem } from "../state/views.js";
-import type { Waiting } from "./report-counts.js";
+import type { ErrorCode, Explanation } from "../../model/outcome.js";
+import type { ReviewItem } from "../../state/views.js";
+import type { Waiting } from "./counts.js";
 
 /** Each call counts once, by its present outcome, at the time when it was made. Only `held` overlaps the others. */
 export interface CallCounts {

@@ -1,12 +1,12 @@
-import { formatPath } from "../model/argument-path.js";
-import { GUARD } from "../model/brief.js";
-import type { AuditRecord } from "../model/event.js";
-import type { Finding, GuardFault } from "../model/findings/refusals.js";
-import { isSchemaIssue } from "../model/findings/schema.js";
-import type { Would } from "../model/outcome.js";
-import { shorten } from "../model/text.js";
-import { argumentName, Tally } from "./report-counts.js";
-import type { Unenforced, UnenforcedExample, UnenforcedReason } from "./report-types.js";
+import { formatPath } from "../../model/argument-path.js";
+import { GUARD } from "../../model/brief.js";
+import type { AuditRecord } from "../../model/event.js";
+import type { Finding, GuardFault } from "../../model/findings/refusals.js";
+import { isSchemaIssue } from "../../model/findings/schema.js";
+import type { Would } from "../../model/outcome.js";
+import { shorten } from "../../model/text.js";
+import { argumentName, Tally } from "./counts.js";
+import type { Unenforced, UnenforcedExample, UnenforcedReason } from "./types.js";
 
 /** What enforcement would have done with the calls that ran without it. It reads only the log, which is masked. */
 

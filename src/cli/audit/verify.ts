@@ -1,15 +1,15 @@
 import { createReadStream, existsSync, statSync } from "node:fs";
 import { createInterface } from "node:readline";
 import type { Command } from "commander";
-import { verifyBundle } from "../audit/read/bundle.js";
-import { RECEIPT_HEADER, type ReceiptCheck, verifyReceipt } from "../audit/read/receipt.js";
-import type { Progress } from "../audit/read/scan.js";
-import type { Verification, VerifyOptions } from "../audit/verify/verify.js";
-import { SallyportError } from "../model/errors.js";
-import { counted, visible } from "../model/text.js";
-import { readText } from "../policy/load/source.js";
-import { withLog, withProgress } from "./audit-options.js";
-import { print } from "./context.js";
+import { verifyBundle } from "../../audit/read/bundle.js";
+import { RECEIPT_HEADER, type ReceiptCheck, verifyReceipt } from "../../audit/read/receipt.js";
+import type { Progress } from "../../audit/read/scan.js";
+import type { Verification, VerifyOptions } from "../../audit/verify/verify.js";
+import { SallyportError } from "../../model/errors.js";
+import { counted, visible } from "../../model/text.js";
+import { readText } from "../../policy/load/source.js";
+import { print } from "../context.js";
+import { withLog, withProgress } from "../log-options.js";
 import { timelineText } from "./timeline.js";
 
 const PROBLEMS_SHOWN = 20;

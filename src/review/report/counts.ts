@@ -1,5 +1,5 @@
-import { HOUR, MINUTE, SECOND } from "../model/duration.js";
-import { shorten } from "../model/text.js";
+import { HOUR, MINUTE, SECOND } from "../../model/duration.js";
+import { shorten } from "../../model/text.js";
 
 /** Counting in bounded memory, however long the period. */
 

@@ -1,23 +1,23 @@
-import { joinDefinition, type Resolution } from "../catalog/catalog.js";
-import { identify } from "../decision/access.js";
-import type { Grant } from "../decision/allowances.js";
-import { findingsIn } from "../decision/arguments.js";
-import { type Decision, decide, EMPTY_STATE } from "../decision/decide.js";
-import { inspect, type Resolved } from "../decision/inspect.js";
-import type { Ask, Prior } from "../decision/requirements.js";
-import { type Count, expressionsOf } from "../decision/rules.js";
-import { type ArgumentPath, findAt, formatPath } from "../model/argument-path.js";
-import type { Requirement } from "../model/brief.js";
-import { delegationIn, sharedSessionOf } from "../model/delegation.js";
-import type { AuditRecord } from "../model/event.js";
-import { wouldIn } from "../model/event.js";
-import { isSchemaIssue } from "../model/findings/schema.js";
-import type { Json, JsonObject } from "../model/json.js";
-import type { ErrorCode, Issue, Would } from "../model/outcome.js";
-import type { Principal } from "../model/principal.js";
-import { errorCodeOf, messageFor, type Refusal, rulesIn } from "../model/refusal.js";
-import type { Policy, ToolPolicy } from "../policy/policy.js";
-import { isMasked } from "../privacy/mask.js";
+import { joinDefinition, type Resolution } from "../../catalog/catalog.js";
+import { identify } from "../../decision/access.js";
+import type { Grant } from "../../decision/allowances.js";
+import { findingsIn } from "../../decision/arguments.js";
+import { type Decision, decide, EMPTY_STATE } from "../../decision/decide.js";
+import { inspect, type Resolved } from "../../decision/inspect.js";
+import type { Ask, Prior } from "../../decision/requirements.js";
+import { type Count, expressionsOf } from "../../decision/rules.js";
+import { type ArgumentPath, findAt, formatPath } from "../../model/argument-path.js";
+import type { Requirement } from "../../model/brief.js";
+import { delegationIn, sharedSessionOf } from "../../model/delegation.js";
+import type { AuditRecord } from "../../model/event.js";
+import { wouldIn } from "../../model/event.js";
+import { isSchemaIssue } from "../../model/findings/schema.js";
+import type { Json, JsonObject } from "../../model/json.js";
+import type { ErrorCode, Issue, Would } from "../../model/outcome.js";
+import type { Principal } from "../../model/principal.js";
+import { errorCodeOf, messageFor, type Refusal, rulesIn } from "../../model/refusal.js";
+import type { Policy, ToolPolicy } from "../../policy/policy.js";
+import { isMasked } from "../../privacy/mask.js";
 import {
   type CountedLimit,
   countedLimitsOf,
@@ -25,13 +25,13 @@ import {
   type Reservation,
   readTotals,
   reserve,
-} from "../state/limits/counters.js";
-import { leavePlaces, takePlaces } from "../state/limits/places.js";
-import { labelsLastFor, sessionKey } from "../state/sessions/sessions.js";
-import type { Table } from "../store/tables.js";
-import { type Reason, reasonToAsk, reasonToRefuse } from "./replay-kinds.js";
-import { type Outline, outlineOf, ReplayTables } from "./replay-state.js";
-import { grantOf, recordedLookups, recordedOrigins } from "./stand-ins.js";
+} from "../../state/limits/counters.js";
+import { leavePlaces, takePlaces } from "../../state/limits/places.js";
+import { labelsLastFor, sessionKey } from "../../state/sessions/sessions.js";
+import type { Table } from "../../store/tables.js";
+import { grantOf, recordedLookups, recordedOrigins } from "../stand-ins.js";
+import { type Reason, reasonToAsk, reasonToRefuse } from "./kinds.js";
+import { type Outline, outlineOf, ReplayTables } from "./tables.js";
 
 export interface ReplayedDecision {
   decision: "allow" | "ask" | "deny";

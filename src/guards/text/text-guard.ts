@@ -1,12 +1,12 @@
 import { z } from "zod";
-import type { Json } from "../model/json.js";
-import { oneOrMany, word } from "../model/options.js";
-import { type Guard, PASS, refuse, type Verdict } from "./guard.js";
-import { compilePattern, withOneTimeLimit } from "./pattern.js";
-import { asRead, countCharacters, GAP } from "./text/fold.js";
-import { KINDS } from "./text/kinds.js";
-import { wordFinder } from "./text/words.js";
-import { ifQuick, inThread, LONGEST_QUICK_TEXT } from "./threads/pool.js";
+import type { Json } from "../../model/json.js";
+import { oneOrMany, word } from "../../model/options.js";
+import { type Guard, PASS, refuse, type Verdict } from "../guard.js";
+import { compilePattern, withOneTimeLimit } from "../pattern/pattern.js";
+import { ifQuick, inThread, LONGEST_QUICK_TEXT } from "../threads/pool.js";
+import { asRead, countCharacters, GAP } from "./fold.js";
+import { KINDS } from "./kinds.js";
+import { wordFinder } from "./words.js";
 
 export const textOptions = z.strictObject({
   max_length: z.int().nonnegative().optional(),

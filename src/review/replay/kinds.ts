@@ -1,14 +1,14 @@
-import { type ArgumentPath, EVERY_ITEM, formatPath, parseArgumentPath } from "../model/argument-path.js";
-import { GUARD, type Requirement } from "../model/brief.js";
-import { wordWith } from "../model/findings/finding.js";
-import { GUARD_SENTENCES } from "../model/findings/guards.js";
-import type { Finding, GuardFault } from "../model/findings/refusals.js";
-import { isSchemaIssue } from "../model/findings/schema.js";
-import type { Json } from "../model/json.js";
-import type { Issue } from "../model/outcome.js";
-import { factOf } from "../model/refusal.js";
-import { quote, shorten } from "../model/text.js";
-import type { ReplayedDecision } from "./replay-judge.js";
+import { type ArgumentPath, EVERY_ITEM, formatPath, parseArgumentPath } from "../../model/argument-path.js";
+import { GUARD, type Requirement } from "../../model/brief.js";
+import { wordWith } from "../../model/findings/finding.js";
+import { GUARD_SENTENCES } from "../../model/findings/guards.js";
+import type { Finding, GuardFault } from "../../model/findings/refusals.js";
+import { isSchemaIssue } from "../../model/findings/schema.js";
+import type { Json } from "../../model/json.js";
+import type { Issue } from "../../model/outcome.js";
+import { factOf } from "../../model/refusal.js";
+import { quote, shorten } from "../../model/text.js";
+import type { ReplayedDecision } from "./judge.js";
 
 /** Groups a replay's changes by their reason, in bounded memory. */
 

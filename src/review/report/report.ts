@@ -1,15 +1,15 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { type CallHistory, entriesOfCalls, withEntry } from "../audit/read/call-history.js";
-import type { Progress } from "../audit/read/scan.js";
-import { matchingRecords, timeOf } from "../audit/read/search.js";
-import type { DoorGateway } from "../gateway/door.js";
-import { DAY, HOUR, isoTime, MINUTE } from "../model/duration.js";
-import { SallyportError } from "../model/errors.js";
-import type { AuditRecord } from "../model/event.js";
-import { coversTenant } from "../model/principal.js";
-import type { EntryReader } from "../store/store.js";
-import { Tallies } from "./report-tallies.js";
-import type { CallCounts, Report } from "./report-types.js";
+import { type CallHistory, entriesOfCalls, withEntry } from "../../audit/read/call-history.js";
+import type { Progress } from "../../audit/read/scan.js";
+import { matchingRecords, timeOf } from "../../audit/read/search.js";
+import type { DoorGateway } from "../../gateway/door.js";
+import { DAY, HOUR, isoTime, MINUTE } from "../../model/duration.js";
+import { SallyportError } from "../../model/errors.js";
+import type { AuditRecord } from "../../model/event.js";
+import { coversTenant } from "../../model/principal.js";
+import type { EntryReader } from "../../store/store.js";
+import { Tallies } from "./tallies.js";
+import type { CallCounts, Report } from "./types.js";
 
 export type { Report };
 

@@ -1,12 +1,12 @@
 import { createRequire } from "node:module";
-import { messageOf } from "../model/errors.js";
-import { quote } from "../model/text.js";
-import { longestCheapText } from "./pattern/cost.js";
-import { toRe2 } from "./pattern/re2.js";
-import { standardise } from "./pattern/standardise.js";
-import { underTimeLimit } from "./pattern/time-limit.js";
+import { messageOf } from "../../model/errors.js";
+import { quote } from "../../model/text.js";
+import { longestCheapText } from "./cost.js";
+import { toRe2 } from "./re2.js";
+import { standardise } from "./standardise.js";
+import { underTimeLimit } from "./time-limit.js";
 
-export { withOneTimeLimit, withOwnTimeLimit } from "./pattern/time-limit.js";
+export { withOneTimeLimit, withOwnTimeLimit } from "./time-limit.js";
 
 const require = createRequire(import.meta.url);
 

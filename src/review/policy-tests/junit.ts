@@ -1,5 +1,5 @@
-import { visible } from "../model/text.js";
-import type { TestResult } from "./test-run.js";
+import { visible } from "../../model/text.js";
+import type { TestResult } from "./run.js";
 
 /** XML 1.0 cannot carry control characters or U+FFFE and U+FFFF, even as references. */
 function escaped(text: string): string {

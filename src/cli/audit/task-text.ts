@@ -1,6 +1,6 @@
-import type { AuditRecord } from "../model/event.js";
-import { type Branch, MOST_GRANTS_SHOWN } from "../model/task-tree.js";
-import { counted, listOf, quote } from "../model/text.js";
+import type { AuditRecord } from "../../model/event.js";
+import { type Branch, MOST_GRANTS_SHOWN } from "../../model/task-tree.js";
+import { counted, listOf, quote } from "../../model/text.js";
 
 /** The head of `audit trace`: the task as a tree, and the grants that it used. */
 

@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
-import { FEED_FORMATS, type FeedOptions, openFeed } from "../audit/read/feed.js";
-import { countOption, withLog } from "./audit-options.js";
-import { printPieces } from "./context.js";
+import { FEED_FORMATS, type FeedOptions, openFeed } from "../../audit/read/feed.js";
+import { printPieces } from "../context.js";
+import { countOption, withLog } from "../log-options.js";
 
 type TailOptions = Pick<FeedOptions, "from" | "format" | "log"> & { follow?: boolean };
 

@@ -1,15 +1,15 @@
-import type { Progress } from "../audit/read/scan.js";
-import { matchingRecords, periodOf } from "../audit/read/search.js";
-import type { Requirement } from "../model/brief.js";
-import { REPEAT } from "../model/brief.js";
-import { DAY } from "../model/duration.js";
-import type { AuditRecord } from "../model/event.js";
-import type { Finding, GuardFault } from "../model/findings/refusals.js";
-import type { Json } from "../model/json.js";
-import { BASE_ENVIRONMENT, type Policy } from "../policy/policy.js";
-import { giveBack } from "../state/limits/counters.js";
-import { sessionKey } from "../state/sessions/sessions.js";
-import type { StoreReader } from "../store/store.js";
+import type { Progress } from "../../audit/read/scan.js";
+import { matchingRecords, periodOf } from "../../audit/read/search.js";
+import type { Requirement } from "../../model/brief.js";
+import { REPEAT } from "../../model/brief.js";
+import { DAY } from "../../model/duration.js";
+import type { AuditRecord } from "../../model/event.js";
+import type { Finding, GuardFault } from "../../model/findings/refusals.js";
+import type { Json } from "../../model/json.js";
+import { BASE_ENVIRONMENT, type Policy } from "../../policy/policy.js";
+import { giveBack } from "../../state/limits/counters.js";
+import { sessionKey } from "../../state/sessions/sessions.js";
+import type { StoreReader } from "../../store/store.js";
 import {
   type Admitted,
   asking,
@@ -20,9 +20,9 @@ import {
   type Obstacle,
   observedOn,
   type ReplayedDecision,
-} from "./replay-judge.js";
-import { type Kind, Kinds, type Reason, reasonToAsk, reasonToRefuse } from "./replay-kinds.js";
-import { outlineOf } from "./replay-state.js";
+} from "./judge.js";
+import { type Kind, Kinds, type Reason, reasonToAsk, reasonToRefuse } from "./kinds.js";
+import { outlineOf } from "./tables.js";
 
 export type { Obstacle, ReplayedDecision };
 

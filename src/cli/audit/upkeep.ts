@@ -1,16 +1,16 @@
 import type { Command } from "commander";
-import { MOST_LOST_CALLS } from "../audit/read/lost-history.js";
-import { type Recovery, recover } from "../gateway/admin/recovery.js";
-import type { Erasure, ErasureRequest } from "../gateway/types.js";
-import { formatDuration, SECOND } from "../model/duration.js";
-import { SallyportError } from "../model/errors.js";
-import { counted, visible } from "../model/text.js";
-import { describeStore } from "../store/open.js";
-import { anchorNotes, timeOption, withLog, withProgress } from "./audit-options.js";
-import { onlyOnce, print } from "./context.js";
-import { operator } from "./operator.js";
-import { table } from "./table.js";
-import { agrees } from "./terminal.js";
+import { MOST_LOST_CALLS } from "../../audit/read/lost-history.js";
+import { type Recovery, recover } from "../../gateway/admin/recovery.js";
+import type { Erasure, ErasureRequest } from "../../gateway/types.js";
+import { formatDuration, SECOND } from "../../model/duration.js";
+import { SallyportError } from "../../model/errors.js";
+import { counted, visible } from "../../model/text.js";
+import { describeStore } from "../../store/open.js";
+import { onlyOnce, print } from "../context.js";
+import { anchorNotes, timeOption, withLog, withProgress } from "../log-options.js";
+import { operator } from "../operator.js";
+import { table } from "../table.js";
+import { agrees } from "../terminal.js";
 
 interface Confirmed {
   yes?: boolean;

@@ -1,17 +1,17 @@
 import { resolve } from "node:path";
 import { z } from "zod";
-import { RISK_LEVELS } from "../model/call.js";
-import { isJsonObject, type Json, type JsonObject } from "../model/json.js";
-import { oneOrMany, word } from "../model/options.js";
-import { type ErrorCode, STATUS_OF_CODE } from "../model/outcome.js";
-import { listOf } from "../model/text.js";
-import { Draft } from "../policy/load/draft.js";
-import { noSuch, readFields } from "../policy/load/fields.js";
-import { findFiles } from "../policy/load/load.js";
-import { readSource } from "../policy/load/source.js";
-import type { Policy } from "../policy/policy.js";
-import { lookupsUsedBy } from "../policy/policy.js";
-import { type Location, type Path, PolicyError, type PolicyProblem } from "../policy/problems.js";
+import { RISK_LEVELS } from "../../model/call.js";
+import { isJsonObject, type Json, type JsonObject } from "../../model/json.js";
+import { oneOrMany, word } from "../../model/options.js";
+import { type ErrorCode, STATUS_OF_CODE } from "../../model/outcome.js";
+import { listOf } from "../../model/text.js";
+import { Draft } from "../../policy/load/draft.js";
+import { noSuch, readFields } from "../../policy/load/fields.js";
+import { findFiles } from "../../policy/load/load.js";
+import { readSource } from "../../policy/load/source.js";
+import type { Policy } from "../../policy/policy.js";
+import { lookupsUsedBy } from "../../policy/policy.js";
+import { type Location, type Path, PolicyError, type PolicyProblem } from "../../policy/problems.js";
 
 /** Reads files of policy tests. */
 

@@ -1,23 +1,23 @@
 import { randomBytes } from "node:crypto";
-import { joinDefinition } from "../catalog/catalog.js";
-import { bringsOwnSchema } from "../catalog/misfits.js";
-import { amountOf } from "../decision/amounts.js";
-import { type Decision, decide, EMPTY_STATE } from "../decision/decide.js";
-import { inspect } from "../decision/inspect.js";
-import { requireUsableCondition } from "../gateway/admin/condition.js";
-import { admit } from "../gateway/call/admit.js";
-import { originFinder } from "../guards/source/find.js";
-import { hasherFor } from "../guards/source/hashes.js";
-import { notePrompt, noteResult } from "../guards/source/note.js";
-import type { ToolDefinition } from "../model/call.js";
-import { isJsonObject, type Json, memberOf } from "../model/json.js";
-import { quote } from "../model/text.js";
-import { noSuch } from "../policy/load/fields.js";
-import type { NamedLookup, OriginFinder, Policy, ToolPolicy } from "../policy/policy.js";
-import { lookupsUsedBy } from "../policy/policy.js";
-import { LookupFailure } from "../runners/lookup.js";
-import { grantOf } from "./stand-ins.js";
-import type { TestCase } from "./test-cases.js";
+import { joinDefinition } from "../../catalog/catalog.js";
+import { bringsOwnSchema } from "../../catalog/misfits.js";
+import { amountOf } from "../../decision/amounts.js";
+import { type Decision, decide, EMPTY_STATE } from "../../decision/decide.js";
+import { inspect } from "../../decision/inspect.js";
+import { requireUsableCondition } from "../../gateway/admin/condition.js";
+import { admit } from "../../gateway/call/admit.js";
+import { originFinder } from "../../guards/source/find.js";
+import { hasherFor } from "../../guards/source/hashes.js";
+import { notePrompt, noteResult } from "../../guards/source/note.js";
+import type { ToolDefinition } from "../../model/call.js";
+import { isJsonObject, type Json, memberOf } from "../../model/json.js";
+import { quote } from "../../model/text.js";
+import { noSuch } from "../../policy/load/fields.js";
+import type { NamedLookup, OriginFinder, Policy, ToolPolicy } from "../../policy/policy.js";
+import { lookupsUsedBy } from "../../policy/policy.js";
+import { LookupFailure } from "../../runners/lookup.js";
+import { grantOf } from "../stand-ins.js";
+import type { TestCase } from "./cases.js";
 
 /** The evaluator, with a test case standing in for the store, the clock and every lookup. */
 

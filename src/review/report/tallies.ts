@@ -1,15 +1,15 @@
-import { toolsOpenTo } from "../decision/access.js";
-import type { RuleResults } from "../decision/rules.js";
-import { formatPath } from "../model/argument-path.js";
-import type { AuditRecord } from "../model/event.js";
-import type { GuardFault } from "../model/findings/refusals.js";
-import type { ErrorCode, Would } from "../model/outcome.js";
-import { shorten } from "../model/text.js";
-import type { Policy } from "../policy/policy.js";
-import { argumentName, Durations, LONGEST_NAME, Tally } from "./report-counts.js";
-import type { Report, RuleFindings } from "./report-types.js";
+import { toolsOpenTo } from "../../decision/access.js";
+import type { RuleResults } from "../../decision/rules.js";
+import { formatPath } from "../../model/argument-path.js";
+import type { AuditRecord } from "../../model/event.js";
+import type { GuardFault } from "../../model/findings/refusals.js";
+import type { ErrorCode, Would } from "../../model/outcome.js";
+import { shorten } from "../../model/text.js";
+import type { Policy } from "../../policy/policy.js";
+import { argumentName, Durations, LONGEST_NAME, Tally } from "./counts.js";
+import type { Report, RuleFindings } from "./types.js";
 
-import { UnenforcedCalls } from "./report-unenforced.js";
+import { UnenforcedCalls } from "./unenforced.js";
 
 const TOP = 20;
 const LONGEST_PROBLEM = 300;

@@ -1,7 +1,7 @@
-import { canonicalJson } from "../model/canonical-json.js";
-import { sha256Hex } from "../model/ids.js";
-import { type Json, objectIn } from "../model/json.js";
-import type { Keyed, Table, TableWriter } from "../store/tables.js";
+import { canonicalJson } from "../../model/canonical-json.js";
+import { sha256Hex } from "../../model/ids.js";
+import { type Json, objectIn } from "../../model/json.js";
+import type { Keyed, Table, TableWriter } from "../../store/tables.js";
 
 const SWEEP_EVERY = 10_000;
 

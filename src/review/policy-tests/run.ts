@@ -1,18 +1,18 @@
 import { distance } from "fastest-levenshtein";
-import { findingsIn } from "../decision/arguments.js";
-import type { Allowed, Decision, Refused } from "../decision/decide.js";
-import { riskOf } from "../decision/requirements.js";
-import type { ToolDefinition } from "../model/call.js";
-import { messageOf } from "../model/errors.js";
-import { wordFault } from "../model/findings/refusals.js";
-import type { ErrorCode } from "../model/outcome.js";
-import { errorCodeOf, messageFor, rulesIn } from "../model/refusal.js";
-import { listOf, nearest, quote } from "../model/text.js";
-import { noSuch } from "../policy/load/fields.js";
-import type { Policy } from "../policy/policy.js";
-import type { Location, PolicyProblem } from "../policy/problems.js";
-import type { Expectation, TestCase } from "./test-cases.js";
-import { decideCase } from "./test-decision.js";
+import { findingsIn } from "../../decision/arguments.js";
+import type { Allowed, Decision, Refused } from "../../decision/decide.js";
+import { riskOf } from "../../decision/requirements.js";
+import type { ToolDefinition } from "../../model/call.js";
+import { messageOf } from "../../model/errors.js";
+import { wordFault } from "../../model/findings/refusals.js";
+import type { ErrorCode } from "../../model/outcome.js";
+import { errorCodeOf, messageFor, rulesIn } from "../../model/refusal.js";
+import { listOf, nearest, quote } from "../../model/text.js";
+import { noSuch } from "../../policy/load/fields.js";
+import type { Policy } from "../../policy/policy.js";
+import type { Location, PolicyProblem } from "../../policy/problems.js";
+import type { Expectation, TestCase } from "./cases.js";
+import { decideCase } from "./decide.js";
 
 export interface TestResult extends Location {
   name: string;

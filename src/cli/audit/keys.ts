@@ -1,13 +1,13 @@
 import { type Command, InvalidArgumentError } from "commander";
-import { newOrigin } from "../audit/keys/key-source.js";
-import { generatePrivateKey, KEY_NAME, parsePrivateKey } from "../audit/keys/keys.js";
-import { readKeyEntries } from "../audit/read/reader.js";
-import { makesItsOwnKeys } from "../gateway/admin/rotation.js";
-import { visible } from "../model/text.js";
-import { anchorNotes, withLog } from "./audit-options.js";
-import { print } from "./context.js";
-import { operator } from "./operator.js";
-import { table } from "./table.js";
+import { newOrigin } from "../../audit/keys/key-source.js";
+import { generatePrivateKey, KEY_NAME, parsePrivateKey } from "../../audit/keys/keys.js";
+import { readKeyEntries } from "../../audit/read/reader.js";
+import { makesItsOwnKeys } from "../../gateway/admin/rotation.js";
+import { visible } from "../../model/text.js";
+import { print } from "../context.js";
+import { anchorNotes, withLog } from "../log-options.js";
+import { operator } from "../operator.js";
+import { table } from "../table.js";
 
 function originOption(text: string): string {
   if (KEY_NAME.test(text)) return text;
