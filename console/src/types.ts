@@ -12,5 +12,5 @@ export type { AuditRecord, EventType } from "../../dist/model/event.js";
 export type { Json, JsonObject } from "../../dist/model/json.js";
 export type { ErrorCode, Explanation, Status } from "../../dist/model/outcome.js";
 export type { PolicyView, ToolView } from "../../dist/review/policy-view.js";
-export type { Report } from "../../dist/review/report/report.js";
+export type { Report } from "../../dist/review/report/types.js";
 export type { GrantView, ReviewItem, StopView, Suspension } from "../../dist/state/views.js";

@@ -14,10 +14,11 @@ import { policyOptions, print } from "./context.js";
 import { apiPolicy } from "./init/api.js";
 import { codingAgentPolicy } from "./init/coding-agent.js";
 import { graft } from "./init/graft.js";
-import { inline, policyFor } from "./init/policy-text.js";
+import { policyFor } from "./init/server-policy.js";
 import { serversFrom } from "./init/source.js";
+import { connect, flagFor, type Options, refusal, withPins, withSourceOptions } from "./init/steps.js";
 import { Variables } from "./init/variables.js";
-import { connect, flagFor, type Options, refusal, withPins, withSourceOptions } from "./init.js";
+import { inline } from "./init/yaml-text.js";
 
 /** What `init` would write. */
 interface Addition {

@@ -1,101 +1,27 @@
-import { lstatSync, mkdirSync, writeFileSync } from "node:fs";
+import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import type { Command } from "commander";
-import { matchesPin, pinOf } from "../catalog/pins.js";
-import { survey } from "../catalog/survey.js";
-import { RISK_LEVELS, type ToolDefinition } from "../model/call.js";
-import { SallyportError } from "../model/errors.js";
+import { RISK_LEVELS } from "../model/call.js";
 import { counted, listOf, visible } from "../model/text.js";
-import { LOCK_FILE, readLockFile, writeLockFile } from "../policy/lock-file.js";
-import { type UpstreamOptions, upstreamProblem } from "../runners/mcp/options.js";
+import { LOCK_FILE, writeLockFile } from "../policy/lock-file.js";
 import { keepOutOfGit } from "../store/private-folder.js";
-import { type GlobalOptions, print } from "./context.js";
+import { print } from "./context.js";
 import { DEFAULT_FILES } from "./default-policy.js";
-import { type ApiOptions, type ApiPolicy, apiPolicy } from "./init/api.js";
+import { type ApiPolicy, apiPolicy } from "./init/api.js";
 import { blankPolicy } from "./init/blank.js";
 import { snippetFor } from "./init/client-file.js";
 import { codingAgentPolicy } from "./init/coding-agent.js";
-import { pathFrom, policyFor, type Server } from "./init/policy-text.js";
+import { policyFor } from "./init/server-policy.js";
 import type { ServerList } from "./init/servers-file.js";
 import { serversFrom } from "./init/source.js";
+import { connect, exists, flagFor, type Options, refusal, withPins, withSourceOptions } from "./init/steps.js";
 import { Variables } from "./init/variables.js";
 import { launcher } from "./launcher.js";
 import { visibleLines } from "./terminal.js";
 
-export type Options = GlobalOptions & ApiOptions;
-
-function exists(path: string): boolean {
-  return lstatSync(path, { throwIfNoEntry: false }) !== undefined;
-}
-
-export function refusal(lines: readonly string[]): SallyportError {
-  return new SallyportError("INVALID_REQUEST", lines.map(visible).join("\n"));
-}
-
 function write(file: string, text: string): void {
   mkdirSync(dirname(file), { recursive: true });
   writeFileSync(file, text, { flag: "wx" });
-}
-
-/** A policy's relative paths start at its own folder, and what was typed started here. */
-function fromFolder(folder: string, options: UpstreamOptions): UpstreamOptions {
-  const { command, cwd = "." } = options;
-  if (command === undefined || folder === process.cwd()) return options;
-  const moved = (path: string): string => (path.includes("${") ? path : pathFrom(folder, resolve(path)));
-  return { ...options, command: /[\\/]/.test(command) ? moved(command) : command, cwd: moved(cwd) };
-}
-
-export async function connect(
-  { servers, settings }: ServerList,
-  variables: Variables,
-  folder: string,
-): Promise<Server[]> {
-  const separated = [...servers].map(([name, options]) => {
-    const problem = upstreamProblem(options);
-    if (problem) throw refusal([`The server ${name} ${problem}.`]);
-    return { name, ...variables.separate(name, options) };
-  });
-  const offers = await survey(
-    separated.map(({ name, live }) => [name, live]),
-    process.cwd(),
-  );
-  const problems = [...offers.values()].flatMap(({ problem }) => problem ?? []);
-  const hint = problems.length < servers.size ? " To go on with some of the servers, name them with --only." : "";
-  if (problems.length > 0) throw refusal([...problems, `Nothing was written.${hint}`]);
-  return separated.map(({ name, live, written }) => ({
-    name,
-    live,
-    written: fromFolder(folder, written),
-    tools: offers.get(name)?.tools ?? new Map(),
-    features: offers.get(name)?.features,
-    settings: settings?.get(name),
-  }));
-}
-
-/** The folder's pins with the new tools' added. One that is there already stays: only `pin` shows a change to a person. */
-export function withPins(
-  folder: string,
-  definitions: ReadonlyMap<string, ToolDefinition>,
-  flag: string,
-  ownFile?: string,
-): { pins: Map<string, ToolDefinition>; notes: string[] } {
-  const earlier = readLockFile(join(folder, LOCK_FILE));
-  const fresh = [...definitions].map(([name, definition]) => [name, pinOf(definition)] as const);
-  const pins = new Map([...fresh, ...(earlier ?? [])]);
-  const notes = fresh
-    .filter(([name, pin]) => !matchesPin(pin, pins.get(name)))
-    .map(
-      ([name]) => `${name} differs from its pin in ${LOCK_FILE}, and is withheld until you run: sallyport pin${flag}`,
-    );
-  const neighbour = earlier
-    ? undefined
-    : DEFAULT_FILES.find((name) => exists(join(folder, name)) && join(folder, name) !== ownFile);
-  if (neighbour) {
-    notes.push(
-      `${neighbour} shares the new ${LOCK_FILE}. Its MCP tools are withheld until you run there: sallyport pin`,
-    );
-  }
-  return { pins, notes };
 }
 
 async function fromServers(list: ServerList, file: string, flag: string, command: Command): Promise<void> {
@@ -154,12 +80,6 @@ function fromApi({ text, tools, leftOut, notes }: ApiPolicy, file: string, flag:
   );
 }
 
-/** What names the policy in a command that is printed for the user to run. */
-export function flagFor(config: string | undefined): string {
-  if (config === undefined) return "";
-  return ` -c ${/^[\w./-]+$/.test(config) ? config : `'${config.replaceAll("'", "'\\''")}'`}`;
-}
-
 async function init(words: string[], options: Options, command: Command): Promise<void> {
   const { config, codingAgent } = options;
   const file = config ?? "sallyport.yaml";
@@ -182,25 +102,6 @@ async function init(words: string[], options: Options, command: Command): Promis
     ? `It names this machine's folders, so it is listed in .gitignore.\nReview it, then print your agent's settings with: sallyport hook --settings --skip-host-prompt${flag}\nAdd --host codex or --host gemini for those.`
     : "It names no tools yet. To start from an MCP server instead, delete it and run: sallyport init -- COMMAND";
   print(command, { ok: true, file: resolve(file) }, () => `${visible(`Wrote ${file}.`)}\n${visibleLines(next)}`);
-}
-
-/** The sources that `init` and `add` take. */
-export function withSourceOptions(command: Command): Command {
-  const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
-  return command
-    .usage("[options] [URL | FILE | -- COMMAND...]")
-    .argument("[source...]", "a server's URL, a client's JSON or TOML file of servers, or after -- a server's command")
-    .option("--url <url>", "a running server")
-    .option("--openapi <file>", "a Swagger 2.0 or OpenAPI 3 document, in JSON or YAML")
-    .option("--base-url <url>", "where that document's API is")
-    .option("--header <header>", 'for the URL or the API, as "Name: value"; may be repeated', collect)
-    .option("--from <file>", "a client's JSON or TOML file of servers")
-    .option("--only <server>", "take just this server from the file; may be repeated", collect)
-    .option("--name <name>", "the name of the upstream or the API")
-    .option(
-      "--coding-agent",
-      'a policy for the built-in tools of Claude Code, Codex and Gemini CLI, for "sallyport hook"',
-    );
 }
 
 export function register(program: Command): void {

@@ -1,7 +1,9 @@
 import { counted, listOf, quote, visible } from "../model/text.js";
 import { BASE_ENVIRONMENT } from "../policy/policy.js";
+import type { ReplayedDecision } from "../review/replay/decisions.js";
+import type { Obstacle } from "../review/replay/judge.js";
 import type { Kind } from "../review/replay/kinds.js";
-import type { Obstacle, Replay, ReplayedDecision } from "../review/replay/replay.js";
+import type { Replay } from "../review/replay/replay.js";
 import { whoDecides } from "../state/calls/outcomes.js";
 import { table } from "./table.js";
 

@@ -1,8 +1,8 @@
 import type { Command } from "commander";
 import { formatDuration } from "../../model/duration.js";
 import { counted, listOf, visible } from "../../model/text.js";
-import { buildReport, type Report } from "../../review/report/report.js";
-import type { Unenforced } from "../../review/report/types.js";
+import { buildReport } from "../../review/report/report.js";
+import type { Report, Unenforced } from "../../review/report/types.js";
 import { whoseCall } from "../brief-text.js";
 import { print, withGateway } from "../context.js";
 import { withPeriod, withProgress } from "../log-options.js";

@@ -12,9 +12,9 @@ import { type CompiledOperation, compileOperation } from "../../policy/openapi/o
 import { keyNames } from "../../policy/openapi/parameters.js";
 import { hasPlaceholder } from "../../runners/http/header-template.js";
 import { READING_METHODS } from "../../runners/http/http-tool.js";
-import { comment, heading, inline, PRINCIPALS, pathFrom } from "./policy-text.js";
 import { headersOf, type SourceOptions, usage } from "./source.js";
-import { literal, Variables } from "./variables.js";
+import { Variables } from "./variables.js";
+import { comment, heading, inline, literal, PRINCIPALS, pathInPolicy } from "./yaml-text.js";
 
 /** Writes a policy for an OpenAPI document. It sends no request, and what the document says stays quoted or a comment. */
 
@@ -182,7 +182,7 @@ export async function apiPolicy(
   if (hints.length > 0) notes.push(`The API asks for credentials. The comments under apis.${api} show where they go.`);
   if (secrets.length > 0) notes.push(`Secrets were kept out of the policy. Set ${listOf(secrets)} in your shell.`);
   const apiLines = [
-    `openapi: ${inline(literal(pathFrom(folder, resolve(file))))}`,
+    `openapi: ${inline(literal(pathInPolicy(folder, resolve(file))))}`,
     `url: ${inline(written.url ?? baseUrl)}`,
     ...(headers.length > 0 ? [`headers: ${inline({ ...written.headers, ...personal })}`] : []),
     ...(hints.length > 0 ? [`# The document names ${counted(hints.length, "way")} to send credentials:`] : []),

@@ -1,4 +1,4 @@
-import { heading, PRINCIPALS } from "./policy-text.js";
+import { heading, PRINCIPALS } from "./yaml-text.js";
 
 /** For when there is no server to ask. */
 export function blankPolicy(folder: string): string {

@@ -1,7 +1,6 @@
 import { basename } from "node:path";
-import { heading, inline, pathFrom } from "./policy-text.js";
 import { PRIVATE_FILES_ALIAS, privateFilesSection } from "./private-files.js";
-import { literal } from "./variables.js";
+import { heading, inline, literal, pathInPolicy } from "./yaml-text.js";
 
 /** The starter policy for the built-in tools of Claude Code, Codex and Gemini CLI. Their names do not clash. */
 
@@ -72,7 +71,7 @@ function hostFolders(project: string): {
 }
 
 export function codingAgentPolicy(folder: string): string {
-  const project = pathFrom(folder, process.cwd());
+  const project = pathInPolicy(folder, process.cwd());
   const { written, read, transcripts, instructions } = hostFolders(process.cwd());
   const file = (arg: string, guard: string): string =>
     `[{ <<: *private, arg: ${arg} }, { <<: *${guard}, arg: ${arg} }]`;

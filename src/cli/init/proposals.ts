@@ -5,7 +5,7 @@ import { isJsonObject, type Json, type JsonObject } from "../../model/json.js";
 import { snakeCase } from "../../model/text.js";
 import { objectAt } from "./client-file.js";
 import type { Surroundings } from "./surroundings.js";
-import { literal } from "./variables.js";
+import { literal } from "./yaml-text.js";
 
 /** First guesses at a tool's risk and guards, from its server's own claims and the names of its arguments. */
 

@@ -18,10 +18,6 @@ interface Value {
   written: string;
 }
 
-export function literal(text: string): string {
-  return text.replace(/\$\{(?=[A-Za-z_]\w*\})/g, "$$$&");
-}
-
 /** A file need not exist yet. A secret may start with a slash too, but then its first folder is not there. */
 function isPath(text: string): boolean {
   if (/[?=@\n]|:\/\//.test(text)) return existsSync(text);

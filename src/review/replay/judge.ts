@@ -1,21 +1,17 @@
 import { joinDefinition, type Resolution } from "../../catalog/catalog.js";
 import { identify } from "../../decision/access.js";
 import type { Grant } from "../../decision/allowances.js";
-import { findingsIn } from "../../decision/arguments.js";
 import { type Decision, decide, EMPTY_STATE } from "../../decision/decide.js";
 import { inspect, type Resolved } from "../../decision/inspect.js";
 import type { Ask, Prior } from "../../decision/requirements.js";
-import { type Count, expressionsOf } from "../../decision/rules.js";
-import { type ArgumentPath, findAt, formatPath } from "../../model/argument-path.js";
-import type { Requirement } from "../../model/brief.js";
+import type { Count } from "../../decision/rules.js";
+import { formatPath } from "../../model/argument-path.js";
 import { delegationIn, sharedSessionOf } from "../../model/delegation.js";
 import type { AuditRecord } from "../../model/event.js";
-import { wouldIn } from "../../model/event.js";
-import { isSchemaIssue } from "../../model/findings/schema.js";
 import type { Json, JsonObject } from "../../model/json.js";
-import type { ErrorCode, Issue, Would } from "../../model/outcome.js";
+import type { Issue } from "../../model/outcome.js";
 import type { Principal } from "../../model/principal.js";
-import { errorCodeOf, messageFor, type Refusal, rulesIn } from "../../model/refusal.js";
+import { errorCodeOf } from "../../model/refusal.js";
 import type { Policy, ToolPolicy } from "../../policy/policy.js";
 import { isMasked } from "../../privacy/mask.js";
 import {
@@ -28,24 +24,11 @@ import {
 } from "../../state/limits/counters.js";
 import { leavePlaces, takePlaces } from "../../state/limits/places.js";
 import { labelsLastFor, sessionKey } from "../../state/sessions/sessions.js";
-import type { Table } from "../../store/tables.js";
 import { grantOf, recordedLookups, recordedOrigins } from "../stand-ins.js";
-import { type Reason, reasonToAsk, reasonToRefuse } from "./kinds.js";
-import { type Outline, outlineOf, ReplayTables } from "./tables.js";
-
-export interface ReplayedDecision {
-  decision: "allow" | "ask" | "deny";
-  code?: ErrorCode;
-  /** The rules that ask or deny. */
-  rules: string[];
-  /** For `ask`: who must agree. */
-  needs?: Need[];
-  message?: string;
-  /** For `allow`: it is only observed. */
-  observed?: true;
-}
-
-export type Need = Pick<Requirement, "approvers" | "quorum">;
+import { type Answer, answerOf, denial } from "./decisions.js";
+import { outlineOf, type PolicyOutline } from "./outline.js";
+import { isNotPolicy, issuesOn, readsMasked, toolOf, wasInvalid, wasUnreadable } from "./records.js";
+import { GRANTS, LABELS, ReplayTables } from "./tables.js";
 
 /** Why a call cannot be judged. */
 export type Obstacle = "erased" | "masked" | "not_looked_up" | "guard_in_code" | "schema_unknown" | "not_policy";
@@ -60,125 +43,16 @@ export interface Admitted {
   places?: string[];
 }
 
-interface Answer {
-  verdict: ReplayedDecision;
-  reason: Reason;
-}
-
 /** `waived` is present where the candidate lets a call run only because it is observed. */
 export type Judgement = (Answer & { admitted?: Admitted; waived?: Answer }) | { obstacle: Obstacle };
-
-/** Refusals that came of the moment, or of a request that could not be recorded as it was. */
-const NOT_POLICY: ReadonlySet<ErrorCode | undefined> = new Set([
-  "INPUT_TOO_LARGE",
-  "TOOL_SUSPENDED",
-  "TOOL_CHANGED",
-  "TOOL_UNAVAILABLE",
-  "LOOKUP_FAILED",
-  "IDEMPOTENCY_CONFLICT",
-  "CALL_CANCELLED",
-]);
-
-/** What enforcement would have said, if the call was only observed. */
-export function observedOn(record: AuditRecord): Would | undefined {
-  const would = wouldIn(record);
-  return would?.because === "observe" ? would : undefined;
-}
-
-/** With `guards` or `facts` on record, the schema was passed, and it was they that missed something. */
-function wasInvalid(record: AuditRecord): boolean {
-  const { code, payload } = record;
-  return (observedOn(record)?.code ?? code) === "INVALID_PARAMETERS" && !payload?.guards && !payload?.facts;
-}
-
-function issuesOn(record: AuditRecord): Issue[] | undefined {
-  return observedOn(record)?.issues ?? (record.payload?.issues as Issue[] | undefined);
-}
-
-/** A request that its host got wrong has no issues, since its arguments were never looked at. */
-function isNotPolicy(record: AuditRecord): boolean {
-  return (
-    NOT_POLICY.has(record.code) ||
-    record.payload?.claimedParent !== undefined ||
-    (wasInvalid(record) && issuesOn(record) === undefined)
-  );
-}
-
-/** Refused with no word from the schema: the arguments could not be copied, or a framework could not parse them. */
-function wasUnreadable(record: AuditRecord): boolean {
-  const issues: Issue[] | undefined = Object(record.payload?.finding).params?.issues;
-  return wasInvalid(record) && issues?.some(isSchemaIssue) === false;
-}
-
-interface Labels {
-  /** As the candidate would have given them. */
-  labels: readonly string[];
-  /** Those that replayed calls really gave. Any other label on record came from something that is not replayed, and stands. */
-  accountedFor: readonly Json[];
-  endsAt: number;
-}
-
-export const LABELS: Table<Labels> = {
-  name: "labels",
-  index: ({ endsAt }) => ({ dueAt: endsAt }),
-};
-
-/** A session's grants, as the log tells of them. */
-const GRANTS: Table<{ grants: Pick<Grant, "id" | "tools" | "when" | "expiresAt">[] }> = {
-  name: "grants",
-  index: ({ grants }) => ({ dueAt: Math.max(0, ...grants.map(({ expiresAt }) => expiresAt)) }),
-};
-
-export function asking(asks: readonly Requirement[]): ReplayedDecision {
-  if (asks.length === 0) return { decision: "allow", rules: [] };
-  const written = asks.map(({ approvers, quorum }) => JSON.stringify({ approvers: approvers.toSorted(), quorum }));
-  const needs = [...new Set(written)].sort().map((need): Need => JSON.parse(need));
-  return { decision: "ask", rules: asks.map(({ rule }) => rule).sort(), needs };
-}
-
-function toolOf({ tool, payload }: AuditRecord): string {
-  return String(payload?.fallback ?? tool ?? payload?.claimedTool);
-}
-
-function denial(refusal: Refusal): Answer {
-  return {
-    verdict: { decision: "deny", code: errorCodeOf(refusal), rules: rulesIn(refusal), message: messageFor(refusal) },
-    reason: reasonToRefuse(refusal),
-  };
-}
-
-function answerOf(decision: Decision): Answer {
-  if (decision.effect === "refuse") return denial(decision.refusal);
-  const findings = decision.asks.length > 0 ? findingsIn(decision.inspection.checked) : undefined;
-  return { verdict: asking(decision.asks), reason: reasonToAsk(decision.asks, findings) };
-}
-
-/** Whether a guard or a rule would read something that the log holds only masked. */
-function readsMasked(tool: ToolPolicy, args: JsonObject, { facts = {}, owners }: JsonObject): boolean {
-  const expressions = tool.rules.flatMap((rule) => (rule.shadow ? [] : expressionsOf(rule)));
-  const paths: ArgumentPath[] = [
-    ...tool.guards
-      .filter(({ stage }) => stage !== "source")
-      .flatMap((guard) => guard.paths.map((path) => ["args", ...path])),
-    ...[...tool.guards, ...expressions].flatMap(({ inputs }) => inputs),
-    ...(tool.guards.some(({ stage }) => stage === "facts") ? [...tool.facts.keys()] : []).map((name) => [
-      "facts",
-      name,
-    ]),
-  ];
-  return (
-    paths.some((path) => findAt({ args, facts }, path).some(({ value }) => isMasked(value))) ||
-    (tool.guards.some(({ lookup }) => lookup !== undefined) && isMasked(owners))
-  );
-}
 
 /** Puts recorded calls, in their order, through a candidate policy's checks. It keeps that policy's own counts and labels. */
 export class Judge {
   readonly tables = new ReplayTables();
   /** The policies that calls were recorded under, by digest. */
-  readonly outlines = new Map<string | undefined, Outline>();
+  readonly outlines = new Map<string | undefined, PolicyOutline>();
   readonly #policy: Policy;
-  readonly #outline: Outline;
+  readonly #outline: PolicyOutline;
   readonly #labels: Set<string>;
   readonly #resolved = new Map<ToolPolicy, Resolution>();
 

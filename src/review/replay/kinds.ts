@@ -8,7 +8,7 @@ import type { Json } from "../../model/json.js";
 import type { Issue } from "../../model/outcome.js";
 import { factOf } from "../../model/refusal.js";
 import { quote, shorten } from "../../model/text.js";
-import type { ReplayedDecision } from "./judge.js";
+import type { ReplayedDecision } from "./decisions.js";
 
 /** Groups a replay's changes by their reason, in bounded memory. */
 

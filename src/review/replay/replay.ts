@@ -1,34 +1,21 @@
 import type { Progress } from "../../audit/read/scan.js";
 import { matchingRecords, periodOf } from "../../audit/read/search.js";
-import type { Requirement } from "../../model/brief.js";
-import { REPEAT } from "../../model/brief.js";
 import { DAY } from "../../model/duration.js";
 import type { AuditRecord } from "../../model/event.js";
-import type { Finding, GuardFault } from "../../model/findings/refusals.js";
 import type { Json } from "../../model/json.js";
 import { BASE_ENVIRONMENT, type Policy } from "../../policy/policy.js";
 import { giveBack } from "../../state/limits/counters.js";
 import { sessionKey } from "../../state/sessions/sessions.js";
 import type { StoreReader } from "../../store/store.js";
-import {
-  type Admitted,
-  asking,
-  Judge,
-  type Judgement,
-  LABELS,
-  type Need,
-  type Obstacle,
-  observedOn,
-  type ReplayedDecision,
-} from "./judge.js";
-import { type Kind, Kinds, type Reason, reasonToAsk, reasonToRefuse } from "./kinds.js";
-import { outlineOf } from "./tables.js";
-
-export type { Obstacle, ReplayedDecision };
+import { demandsMore, differs, type ReplayedDecision, reasonOn, STRICTNESS, verdictOn } from "./decisions.js";
+import { type Admitted, Judge, type Judgement, type Obstacle } from "./judge.js";
+import { type Kind, Kinds } from "./kinds.js";
+import { outlineOf } from "./outline.js";
+import { hasResult, isAttempt } from "./records.js";
+import { LABELS } from "./tables.js";
 
 /** A call that cannot be judged is taken to go as it really did. */
 const UNJUDGED: Admitted = { asks: [], reservations: [] };
-const STRICTNESS = { allow: 0, ask: 1, deny: 2 };
 
 export interface ReplayOptions {
   since?: string | Date;
@@ -68,59 +55,6 @@ export interface Replay {
   changes: (Named & { arguments?: Json; before: ReplayedDecision; after: ReplayedDecision })[];
   obstacles: Partial<Record<Obstacle, number>>;
   unjudgedCalls: (Named & { obstacle: Obstacle })[];
-}
-
-/** What the policy of the day said. A standing approval answered an ask, and asking about a repeat was not its doing. */
-function verdictOn(record: AuditRecord): ReplayedDecision {
-  const { type, code, rules = [], payload } = record;
-  if (observedOn(record)) return { decision: "allow", rules: [], observed: true };
-  if (type === "call.refused") return { decision: "deny", code, rules: [...rules] };
-  if (type === "call.started") return { decision: rules.length > 0 ? "ask" : "allow", rules: rules.toSorted() };
-  return asking(((payload?.requirements ?? []) as unknown as Requirement[]).filter(({ rule }) => rule !== REPEAT));
-}
-
-/** Release 1 recorded a refusal's message, and no finding. */
-function reasonOn({ type, code, rules = [], payload = {} }: AuditRecord): Reason {
-  const { finding, requirements, message } = payload;
-  if (finding) return reasonToRefuse(finding as Finding);
-  if (type === "call.refused") return { code: String(code), text: String(message ?? code) };
-  if (requirements)
-    return reasonToAsk(requirements as unknown as Requirement[], payload.findings as GuardFault[] | undefined);
-  return { code: "rules.asked", text: `a standing approval answered ${rules.join(", ")}` };
-}
-
-/** A call that is refused either way has not changed. One that asks has, if other rules or other people are involved. */
-function differs(before: ReplayedDecision, after: ReplayedDecision): boolean {
-  if (before.decision !== after.decision) return true;
-  const asked = ({ rules, needs }: ReplayedDecision): string => JSON.stringify([rules, before.needs && needs]);
-  return before.decision === "ask" && asked(before) !== asked(after);
-}
-
-/** Whoever meets `one` has met `other` too. An empty list is the default approvers, who are in no named group. */
-function implies(one: Need, other: Need): boolean {
-  const isWithin =
-    one.approvers.length === 0
-      ? other.approvers.length === 0
-      : one.approvers.every((name) => other.approvers.includes(name));
-  return isWithin && one.quorum >= other.quorum;
-}
-
-/** Whether `one` demands something that `other` does not. Under a standing approval, only the rules are on record. */
-function demandsMore(one: ReplayedDecision, other: ReplayedDecision): boolean {
-  if (one.decision !== other.decision) return STRICTNESS[one.decision] > STRICTNESS[other.decision];
-  const { needs } = other;
-  if (!one.needs || !needs) return one.rules.some((rule) => !other.rules.includes(rule));
-  return one.needs.some((need) => !needs.some((met) => implies(met, need)));
-}
-
-/** A refused attempt to resume or complete a call is recorded like a call, under a name in brackets. */
-function isAttempt({ type, payload }: AuditRecord): boolean {
-  const isFirst = type === "call.refused" || type === "call.started" || type === "approval.requested";
-  return isFirst && !payload?.recheck && !/^\((resume|complete)\)$/.test(String(payload?.claimedTool));
-}
-
-function hasResult({ status, code }: AuditRecord): boolean {
-  return status === "SUCCESS" || code === "TOOL_FAILED" || code === "OUTCOME_UNKNOWN";
 }
 
 /** Runs recorded calls against a candidate policy. It reaches no tool, upstream or lookup, and writes nothing. */

@@ -1,6 +1,5 @@
-import { canonicalJson } from "../../model/canonical-json.js";
-import { sha256Hex } from "../../model/ids.js";
-import { type Json, objectIn } from "../../model/json.js";
+import type { Grant } from "../../decision/allowances.js";
+import type { Json } from "../../model/json.js";
 import type { Keyed, Table, TableWriter } from "../../store/tables.js";
 
 const SWEEP_EVERY = 10_000;
@@ -31,38 +30,21 @@ export class ReplayTables implements TableWriter {
   }
 }
 
-/** What a replay needs to know of a policy as it was written. */
-export interface Outline {
-  /** For each tool, a digest of all that decides whether arguments fit its schema. */
-  schemas: Map<string, string>;
-  roles: Map<string, Json[]>;
-  /** For each tool, the labels that it gave. */
-  labels: Map<string, Json[]>;
+interface Labels {
+  /** As the candidate would have given them. */
+  labels: readonly string[];
+  /** Those that replayed calls really gave. Any other label on record came from something that is not replayed, and stands. */
+  accountedFor: readonly Json[];
+  endsAt: number;
 }
 
-export function outlineOf(document: Json | undefined): Outline {
-  const { tools, agents, upstreams, apis } = objectIn(document);
-  const [schemas, labels] = [new Map<string, string>(), new Map<string, Json[]>()];
-  for (const [name, written] of Object.entries(objectIn(tools))) {
-    const tool = objectIn(written);
-    const { parameters, upstream, upstream_name, operation } = tool;
-    const api = typeof tool.api === "string" ? objectIn(objectIn(apis)[tool.api]) : {};
-    const defaults =
-      typeof upstream === "string"
-        ? objectIn(objectIn(objectIn(upstreams)[upstream]).defaults)
-        : objectIn(api.defaults);
-    const others = tool.unknown_arguments ?? defaults.unknown_arguments;
-    schemas.set(
-      name,
-      sha256Hex(
-        canonicalJson({ parameters, upstream, upstream_name, operation, document: api.openapi_sha256, others }),
-      ),
-    );
-    labels.set(name, [tool.labels ?? [], defaults.labels ?? []].flat());
-  }
-  const roles = Object.entries(objectIn(agents)).map(([name, agent]): [string, Json[]] => [
-    name,
-    [objectIn(agent).roles ?? []].flat(),
-  ]);
-  return { schemas, labels, roles: new Map(roles) };
-}
+export const LABELS: Table<Labels> = {
+  name: "labels",
+  index: ({ endsAt }) => ({ dueAt: endsAt }),
+};
+
+/** A session's grants, as the log tells of them. */
+export const GRANTS: Table<{ grants: Pick<Grant, "id" | "tools" | "when" | "expiresAt">[] }> = {
+  name: "grants",
+  index: ({ grants }) => ({ dueAt: Math.max(0, ...grants.map(({ expiresAt }) => expiresAt)) }),
+};

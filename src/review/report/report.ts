@@ -11,8 +11,6 @@ import type { EntryReader } from "../../store/store.js";
 import { Tallies } from "./tallies.js";
 import type { CallCounts, Report } from "./types.js";
 
-export type { Report };
-
 const QUARTER = 90 * DAY;
 const REVIEWS_SHOWN = 100;
 const BUCKET_COUNTS = Array.from({ length: 25 }, (_, index) => 24 + index);

@@ -1,21 +1,20 @@
-import { isAbsolute, relative, resolve, sep } from "node:path";
-import { fileURLToPath, pathToFileURL } from "node:url";
+import { resolve } from "node:path";
 import { compileArgumentsSchema } from "../../guards/schema/arguments-schema.js";
 import type { RiskLevel, ToolDefinition } from "../../model/call.js";
 import { SECOND } from "../../model/duration.js";
 import { messageOf } from "../../model/errors.js";
 import { identifierProblem } from "../../model/faithful.js";
-import { isJsonObject, type Json, type JsonObject } from "../../model/json.js";
-import { shorten, visible, visibleJson } from "../../model/text.js";
+import type { Json, JsonObject } from "../../model/json.js";
+import { shorten } from "../../model/text.js";
 import { RESERVED_NAME } from "../../policy/load/tools.js";
 import type { Feature, UpstreamOptions } from "../../runners/mcp/options.js";
 import { CLIENT_SETTINGS, PRIVATE_FILES_ALIAS, privateFilesSection } from "./private-files.js";
 import { type Proposal, type ProposedGuard, proposalFor } from "./proposals.js";
 import type { ToolSettings } from "./servers-file.js";
 import { surroundingsOf } from "./surroundings.js";
-import { literal } from "./variables.js";
+import { comment, heading, inline, literal, PRINCIPALS, pathInPolicy } from "./yaml-text.js";
 
-/** Writes the first policy. Names and descriptions come from servers, so each stays a quoted value or one line of comment. */
+/** Writes a policy for MCP servers. Names and descriptions come from servers, so each stays a quoted value or one line of comment. */
 
 export interface Server {
   name: string;
@@ -51,47 +50,6 @@ interface Candidate extends Proposal {
   problem: string | undefined;
 }
 
-/** A value on one line of YAML. */
-export function inline(value: Json): string {
-  if (Array.isArray(value)) return `[${value.map(inline).join(", ")}]`;
-  if (isJsonObject(value)) {
-    const members = Object.entries(value).map(([key, member]) => `${inline(key)}: ${inline(member)}`);
-    return `{ ${members.join(", ")} }`;
-  }
-  const isPlain = typeof value === "string" && /^(?!(true|false|null)$)([A-Za-z_]|\.{0,2}\/)[\w./-]*$/i.test(value);
-  if (isPlain) return value;
-  return visibleJson(JSON.stringify(value));
-}
-
-/** Relative where that survives moving the project. */
-export function pathFrom(folder: string, path: string): string {
-  const below = relative(folder, path);
-  if (below === "") return ".";
-  return below.split(sep)[0] === ".." || isAbsolute(below) ? path : `./${below.replaceAll(sep, "/")}`;
-}
-
-export function heading(folder: string): string {
-  const schema = pathFrom(folder, fileURLToPath(new URL("../../policy.schema.json", import.meta.url)));
-  return `# yaml-language-server: $schema=${isAbsolute(schema) ? pathToFileURL(schema) : encodeURI(schema)}
-# What this file does not allow does not run. After a change, run: sallyport check
-version: 1
-`;
-}
-
-export const PRINCIPALS = `
-agents:
-  assistant: { roles: [assistant], session_type: interactive }
-
-roles:
-  assistant: {}
-
-# A high-risk call waits for the person who is using the agent. Where the client cannot ask, they answer in a
-# terminal, with: sallyport approvals watch
-approval:
-  approvers: [requester]
-  timeout: 5m
-`;
-
 /** High-risk calls ask anyway, but then the person sees why this one deserves a closer look. */
 const UNTRUSTED_RULE = `
 # Text from outside can talk a model into things. Once a session has read some, only low-risk calls run unasked.
@@ -109,10 +67,6 @@ const OPTIONAL_NOTE = "# Optional: left out, the server uses its own default, wh
 /** A guard's keys as one line of YAML. */
 function guardText(guard: JsonObject): string {
   return guard.type === "path" ? `${inline(guard).slice(0, -2)}, except: ${PRIVATE_FILES_ALIAS} }` : inline(guard);
-}
-
-export function comment(text: string, length: number = 110): string {
-  return `# ${visible(shorten(text.replace(/\s+/g, " ").trim(), length))}`;
 }
 
 function unusable(name: string, { inputSchema = true }: ToolDefinition): string | undefined {
@@ -193,8 +147,8 @@ export function policyFor(servers: readonly Server[], folder: string, clientFile
 
   const candidates = servers.flatMap((server) => {
     const surroundings = surroundingsOf(server.name, server.live);
-    surroundings.folders = surroundings.folders.map((path) => literal(pathFrom(folder, path)));
-    surroundings.workingFolder &&= literal(pathFrom(folder, surroundings.workingFolder));
+    surroundings.folders = surroundings.folders.map((path) => literal(pathInPolicy(folder, path)));
+    surroundings.workingFolder &&= literal(pathInPolicy(folder, surroundings.workingFolder));
     return [...server.tools].map(([own, definition]): Candidate => {
       const name = nameFor(server.name, own);
       const limit = server.settings?.limitOf(own);
@@ -228,7 +182,7 @@ export function policyFor(servers: readonly Server[], folder: string, clientFile
   const saving = savingRules(usable.filter(({ risk }) => risk !== "high"));
   const rules = `${hasRule ? UNTRUSTED_RULE : saving.length > 0 ? "\nrules:\n" : ""}${saving.join("")}`;
   const source =
-    clientFile === undefined ? [] : [literal(pathFrom(folder, resolve(clientFile)).replace(/[*?[\]{}(),!]/g, "?"))];
+    clientFile === undefined ? [] : [literal(pathInPolicy(folder, resolve(clientFile)).replace(/[*?[\]{}(),!]/g, "?"))];
   const sections = [
     ...(hasPaths ? [privateFilesSection([...CLIENT_SETTINGS, ...source])] : []),
     ...(anchors.size > 0 ? [`# Guards that the tools below refer to.\nx-guards:\n${anchored.join("")}`] : []),
