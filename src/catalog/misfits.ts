@@ -2,7 +2,7 @@ import { SchemaPlace } from "../guards/schema/declared.js";
 import { type ArgumentPath, covers, formatPath } from "../model/argument-path.js";
 import type { ToolDefinition } from "../model/call.js";
 import { isJsonObject } from "../model/json.js";
-import { foldName, parseResultPath } from "../model/result-rules.js";
+import { foldFieldName, parseResultPath } from "../model/result-rules.js";
 import { pause } from "../model/slices.js";
 import { nearMiss, quote } from "../model/text.js";
 import { driftOf, rootOf, SharedUseCheck, schemasOf } from "../policy/drift.js";
@@ -63,7 +63,8 @@ function misspeltHiddenFields(policy: Policy, tool: ToolPolicy, { extras }: Tool
   const places = SchemaPlace.rootOf([extras.outputSchema]).everyPlace();
   const declared = new Set(places.flatMap(({ path }) => namesIn(path)));
   const written = new Set(tool.result.hide.flatMap((text) => namesIn(parseResultPath(text))));
-  const has = (names: Set<string>, name: string): boolean => [...names].some((one) => foldName(one) === foldName(name));
+  const has = (names: Set<string>, name: string): boolean =>
+    [...names].some((one) => foldFieldName(one) === foldFieldName(name));
   return [...written].flatMap((name) => {
     const meant = has(declared, name) ? undefined : nearMiss(name, declared);
     if (meant === undefined || has(written, meant)) return [];

@@ -47,7 +47,7 @@ export async function updateNextCard(
     client.update(update.row.message, update.card, signal).then(() => undefined, setbackOf),
   );
   if (setback && !cutOff.aborted) onSetback(setback);
-  await tables.write((writer) => settle(writer, channel, holder, update, setback));
+  await tables.write((writer) => recordUpdate(writer, channel, holder, update, setback));
   return true;
 }
 
@@ -89,7 +89,7 @@ async function claim(tables: TableWriter, channel: Channel, say: Phrases, holder
   return undefined;
 }
 
-async function settle(
+async function recordUpdate(
   tables: TableWriter,
   channel: Channel,
   holder: string,

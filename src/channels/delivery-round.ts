@@ -24,9 +24,9 @@ import { chatPlatformOf } from "./send.js";
 import { noteSent } from "./sent-cards.js";
 import { nextInTurn } from "./turn-order.js";
 
-const LETTERS_FOR_A_DIGEST = 100;
+const MOST_IN_A_DIGEST = 100;
 /** After a crash, at most this many events are sent to a webhook again. */
-const EVENTS_IN_A_TURN = 20;
+const MOST_EVENTS_IN_A_ROUND = 20;
 /** With a slow receiver, a round ends early, so that what came meanwhile gets its turn. */
 const LONGEST_ROUND = SECOND;
 /** A lease is usually given back long before it ends. */
@@ -81,7 +81,7 @@ export async function deliverRound(
   } finally {
     clearInterval(renewal);
   }
-  await tables.write((writer) => settle(writer, channel, claim, attempts));
+  await tables.write((writer) => recordAttempts(writer, channel, claim, attempts));
 }
 
 async function claimRound(tables: TableWriter, channel: Channel): Promise<Claim | undefined> {
@@ -91,7 +91,7 @@ async function claimRound(tables: TableWriter, channel: Channel): Promise<Claim 
   if (isLeased(pace, now) || readyAt(pace, rate) > now) return undefined;
 
   const items: Keyed<OutboxItem>[] = [];
-  const limit = rate ? LETTERS_FOR_A_DIGEST : EVENTS_IN_A_TURN;
+  const limit = rate ? MOST_IN_A_DIGEST : MOST_EVENTS_IN_A_ROUND;
   for (const item of await nextInTurn(tables, channel.name, pace.turn, limit)) {
     const { notice, expiresAt, notBefore = 0 } = item.row;
     // The policy may have given the channel other tenants since the item was queued.
@@ -115,7 +115,7 @@ async function renew(tables: TableWriter, channel: Channel, { holder }: Claim): 
   tables.put(PACES, paceKey(channel), { ...pace, lease: { holder, until: tables.now + LEASE } });
 }
 
-async function settle(tables: TableWriter, channel: Channel, claim: Claim, attempts: Attempt[]): Promise<void> {
+async function recordAttempts(tables: TableWriter, channel: Channel, claim: Claim, attempts: Attempt[]): Promise<void> {
   const { now } = tables;
   const rate = chatPlatformOf(channel)?.rate;
   let pace = currentPace(await tables.get(PACES, paceKey(channel)), now);

@@ -14,22 +14,22 @@ import type { Setback } from "./platforms/platform.js";
 const POLL = SECOND;
 const CLOSING_TIME = 3 * SECOND;
 
-export interface CourierParts {
+interface OutboxSenderParts {
   tables: WorkingTables;
   /** The channels of the policy in force. */
   channels: () => readonly Channel[];
   logger: Logger;
 }
 
-export interface OutboxSender {
+interface OutboxSender {
   /** Call it once a command that queued something has been committed. */
   wake(): void;
   /** Sends what can be sent within a few seconds. The rest stays in the outbox. */
   close(): Promise<void>;
 }
 
-/** Empties the outbox. Any number of couriers may share a store. */
-export function startOutboxSender({ tables, channels, logger }: CourierParts): OutboxSender {
+/** Empties the outbox. Any number of senders may share a store. */
+export function startOutboxSender({ tables, channels, logger }: OutboxSenderParts): OutboxSender {
   const rounds = new Map<string, Promise<void>>();
   const wokenDuringRound = new Set<string>();
   const warnedAt = new Map<string, number>();

@@ -4,7 +4,7 @@ import type { Approval, BatchResult } from "../gateway/types.js";
 import type { Brief } from "../model/brief.js";
 import { messageOf, SallyportError } from "../model/errors.js";
 import { counted, quote, shorten, visible } from "../model/text.js";
-import { briefText, findingLines, timeLeft, whoseCall } from "./brief-text.js";
+import { briefText, findingLines, timeLeftText, whoseCall } from "./brief-text.js";
 import { print, printList, withGateway } from "./context.js";
 import { castVote, describeDecision, operator } from "./operator.js";
 import { table } from "./table.js";
@@ -96,7 +96,7 @@ async function listText(briefs: AsyncIterable<Brief>): Promise<string> {
     const { callId, tool, riskLevel, findings } = brief;
     const impact = (findings ? `[${counted(findings.length, "finding")}] ` : "") + brief.impact;
     // A copy, since a slice would keep the whole impact in memory.
-    rows.push([callId, tool, riskLevel, timeLeft(brief), whoseCall(brief), structuredClone(shorten(impact, 100))]);
+    rows.push([callId, tool, riskLevel, timeLeftText(brief), whoseCall(brief), structuredClone(shorten(impact, 100))]);
   }
   return rows.length === 0
     ? "Nothing is waiting."

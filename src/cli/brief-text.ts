@@ -9,7 +9,7 @@ import { whoDecides } from "../state/calls/outcomes.js";
 const LONGEST_PROSE = 2000;
 const ON_TIMEOUT = { deny: "it is denied", fallback: "its read-only fallback runs", approve: "it is approved" };
 
-export function timeLeft({ expiresAt }: Brief): string {
+export function timeLeftText({ expiresAt }: Brief): string {
   return formatDuration(Date.parse(expiresAt) - Date.now());
 }
 
@@ -91,7 +91,7 @@ export function briefText(brief: Brief): string {
     ),
     "",
     ...(brief.state === "pending"
-      ? [`If nobody decides within ${timeLeft(brief)}, ${ON_TIMEOUT[brief.onTimeout]}.`]
+      ? [`If nobody decides within ${timeLeftText(brief)}, ${ON_TIMEOUT[brief.onTimeout]}.`]
       : []),
     `digest: ${brief.digest}`,
   ]

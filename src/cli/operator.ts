@@ -55,7 +55,7 @@ export async function castVote(
   return gateway.approvals.approve(callId, { by, ...terms, seen });
 }
 
-function standingOf({ callId, tool, state, requirements, edited, votes, stopped }: Brief): string {
+function headlineOf({ callId, tool, state, requirements, edited, votes, stopped }: Brief): string {
   if (state === "approved" && stopped)
     return `Approved ${tool} (${callId}), but a stop covers it. It cannot run until that is lifted.`;
   if (state === "approved") return `Approved ${tool} (${callId}). It runs when its caller comes back for it.`;
@@ -78,5 +78,5 @@ export function describeDecision(brief: Brief): string {
           `To accept them: sallyport approvals approve ${callId} --seen ${digest}`,
         ]
       : ["Your yes accepts these findings:", ...findings];
-  return [standingOf(brief), ...(findings.length > 0 ? next : [])].map(visible).join("\n");
+  return [headlineOf(brief), ...(findings.length > 0 ? next : [])].map(visible).join("\n");
 }

@@ -2,7 +2,7 @@ import { counted, listOf, quote, visible } from "../model/text.js";
 import { BASE_ENVIRONMENT } from "../policy/policy.js";
 import type { ReplayedDecision } from "../review/replay/decisions.js";
 import type { Obstacle } from "../review/replay/judge.js";
-import type { Kind } from "../review/replay/kinds.js";
+import type { ChangeKind } from "../review/replay/kinds.js";
 import type { Replay } from "../review/replay/replay.js";
 import { whoDecides } from "../state/calls/outcomes.js";
 import { table } from "./table.js";
@@ -41,7 +41,7 @@ function countOf(items: readonly { count: number }[]): number {
 }
 
 /** A row for each kind, and under it each wording of its reason, with a call that has it. */
-function kindsText(kinds: readonly Kind[], calls: number, heading: string): string {
+function kindsText(kinds: readonly ChangeKind[], calls: number, heading: string): string {
   const rows = kinds.map(({ count, tool, before, after }) => [
     String(count),
     tool,

@@ -17,6 +17,6 @@ export function parseResultPath(text: string): ArgumentPath | undefined {
 }
 
 /** `phoneNumber` and `phone_number` are one field. */
-export function foldName(name: string): string {
+export function foldFieldName(name: string): string {
   return name.toLowerCase().replace(/[\s_-]/g, "");
 }

@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { compilePattern, withOneTimeLimit } from "../../src/guards/pattern/pattern.js";
+import { compilePattern } from "../../src/guards/pattern/pattern.js";
+import { withOneTimeLimit } from "../../src/guards/pattern/time-limit.js";
 
 const atom = fc.constantFrom(
   ...String.raw`a b k S é 😀 . \. \d \D \w \W \s \S \n [a-c] [^a] [^\s] [\S\d] [^\W] [^] \p{L} \u{1F600}`.split(" "),

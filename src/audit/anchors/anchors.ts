@@ -31,7 +31,7 @@ export interface AnchorStatus {
 }
 
 /** How far one log has got in one place. Processes share it, so that only one of them sends in each period. */
-interface Progress {
+interface AnchorProgress {
   size: number;
   /** Entries sent, which during a backlog is more than a checkpoint covers. */
   sent: number;
@@ -40,8 +40,8 @@ interface Progress {
   error?: string;
 }
 
-const PROGRESS: Table<Progress> = { name: "anchor", index: () => ({}) };
-const UNTRIED: Progress = { size: 0, sent: 0, triedAt: 0 };
+const PROGRESS: Table<AnchorProgress> = { name: "anchor", index: () => ({}) };
+const UNTRIED: AnchorProgress = { size: 0, sent: 0, triedAt: 0 };
 
 /** One anchor, kept up to date off the path of any call. */
 class Anchor {
@@ -125,7 +125,7 @@ class Anchor {
   }
 
   /** Sends what the anchor lacks, if `isDue`, after any attempt that is under way. Never throws. */
-  send(isDue: (progress: Progress, now: number) => boolean, signal: AbortSignal): Promise<void> {
+  send(isDue: (progress: AnchorProgress, now: number) => boolean, signal: AbortSignal): Promise<void> {
     const running = Promise.resolve(this.#running)
       .then(() => this.#attempt(isDue, signal))
       .catch((error) => {
@@ -140,7 +140,7 @@ class Anchor {
     return running;
   }
 
-  async #look(): Promise<{ logId: string; key: string; progress: Progress; size: number; now: number }> {
+  async #look(): Promise<{ logId: string; key: string; progress: AnchorProgress; size: number; now: number }> {
     const { settings } = this;
     const { store } = this.#log;
     const [first] = await store.entries({ limit: 1 });
@@ -152,7 +152,7 @@ class Anchor {
     return { logId, key, progress, size: sizeOf(await store.extent()), now: tables.now };
   }
 
-  async #attempt(isDue: (progress: Progress, now: number) => boolean, signal: AbortSignal): Promise<void> {
+  async #attempt(isDue: (progress: AnchorProgress, now: number) => boolean, signal: AbortSignal): Promise<void> {
     const log = this.#log;
     const { logId, key, progress, size, now } = await this.#look();
     if (progress.error === undefined) this.#error = undefined;
@@ -168,7 +168,7 @@ class Anchor {
       return { note, size: signedSize, from: before.sent };
     });
     if (!claim) return;
-    const update = (change: (before: Progress, now: number) => Partial<Progress>): Promise<void> =>
+    const update = (change: (before: AnchorProgress, now: number) => Partial<AnchorProgress>): Promise<void> =>
       log.write(async (db) => {
         const before = (await db.get(PROGRESS, key)) ?? UNTRIED;
         db.put(PROGRESS, key, { ...before, ...change(before, db.now) });
@@ -242,7 +242,7 @@ export class Anchors {
     const isBrief = performance.now() - this.#startedAt < MINUTE;
     const sending = Promise.all(
       this.#anchors.map((anchor) => {
-        const isDue = ({ error, triedAt }: Progress, now: number): boolean =>
+        const isDue = ({ error, triedAt }: AnchorProgress, now: number): boolean =>
           !isBrief || error === undefined || Math.abs(now - triedAt) >= anchor.settings.every;
         return anchor.send(isDue, this.#stop.signal);
       }),

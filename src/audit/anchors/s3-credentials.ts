@@ -3,7 +3,7 @@ import { MINUTE } from "../../model/duration.js";
 import { shorten } from "../../model/text.js";
 import type { BucketSettings } from "../../policy/load/audit-settings.js";
 import { exchange } from "./s3-exchange.js";
-import { field, rootOf } from "./xml.js";
+import { field, rootElementOf } from "./xml.js";
 
 /** Credentials come only from what the policy or the environment names. No metadata service is tried on the off chance. */
 
@@ -76,7 +76,7 @@ async function fromWebIdentity(tokenFile: string, region: string, signal?: Abort
     WebIdentityToken: await textOf(tokenFile),
   });
   const { status, text } = await exchange(url, { method: "POST", body }, signal);
-  const root = rootOf(text);
+  const root = rootElementOf(text);
   if (status !== 200)
     throw new Error(`STS answered ${status} ${shorten(field(root, "Error", "Code") ?? "", 100)}`.trim());
   return credentialsIn("STS", (name) => field(root, "AssumeRoleWithWebIdentityResult", "Credentials", name));

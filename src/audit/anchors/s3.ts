@@ -6,7 +6,7 @@ import type { BucketSettings } from "../../policy/load/audit-settings.js";
 import { awsDomain, credentialsFor } from "./s3-credentials.js";
 import { type Answer, exchange } from "./s3-exchange.js";
 import type { Stored, Vault } from "./vault.js";
-import { childrenOf, field, rootOf } from "./xml.js";
+import { childrenOf, field, rootElementOf } from "./xml.js";
 
 /** By versions: an overwrite or a plain delete succeeds even under Object Lock, and only hides the object. */
 const VERSIONS = {
@@ -37,7 +37,7 @@ function versionParameter(version: string | undefined): string {
 function requireSuccess(answer: Answer, hint: string = ""): Answer {
   const { status, text } = answer;
   if (status === 200) return answer;
-  const error = rootOf(text);
+  const error = rootElementOf(text);
   const reason = [field(error, "Code"), field(error, "Message")].filter(Boolean).join(": ");
   throw new Error(`the storage answered ${status} ${shorten(reason, 300)}`.trim().replace(/\.$/, "") + hint);
 }
@@ -80,7 +80,7 @@ export function s3Vault(settings: BucketSettings): Vault {
       const query = new URLSearchParams({ ...form.query, prefix: prefix + start, ...limit, ...markers });
       const { text } = requireSuccess(await send(`/?${query}`.replaceAll("+", "%20"), {}, signal));
       // S3 sends its 200 before the listing is complete, so only the XML shows whether it was cut off.
-      const listing = rootOf(text);
+      const listing = rootElementOf(text);
       const isTruncated = field(listing, "IsTruncated");
       if (listing?.name !== form.root || (isTruncated !== "true" && isTruncated !== "false")) {
         throw new Error("its answer is not a whole list of object versions");
@@ -128,7 +128,8 @@ export function s3Vault(settings: BucketSettings): Vault {
         headers["x-amz-object-lock-retain-until-date"] = until.toISOString().replace(/\.\d+/, "");
       }
       const answer = await send(`/${prefix}${key}`, { method: "PUT", headers, body }, signal);
-      const mayLackLock = settings.retain_for !== undefined && field(rootOf(answer.text), "Code") === "InvalidRequest";
+      const mayLackLock =
+        settings.retain_for !== undefined && field(rootElementOf(answer.text), "Code") === "InvalidRequest";
       if (answer.status !== 412)
         requireSuccess(answer, mayLackLock ? "; retain_for needs a bucket with Object Lock" : "");
     },
@@ -143,7 +144,7 @@ export function s3Vault(settings: BucketSettings): Vault {
       // Asked outright: a plain read leaves the lock's headers out, unsaid, for whoever may not see them.
       const { status, text } = await send(`/${prefix}${key}?retention&${versionParameter(version)}`, {}, signal);
       if (status === 400 || status === 404) return "unlocked";
-      const retention = rootOf(text);
+      const retention = rootElementOf(text);
       if (status !== 200 || !retention) return "unknown";
       const until = Date.parse(field(retention, "RetainUntilDate") ?? "");
       return field(retention, "Mode") === "COMPLIANCE" && until > Date.now() ? "locked" : "unlocked";

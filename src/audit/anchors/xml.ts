@@ -1,7 +1,7 @@
 import { parseXml, XmlElement } from "@rgrove/parse-xml";
 
 /** The root element, or undefined unless the text is one whole XML document. */
-export function rootOf(xml: string): XmlElement | undefined {
+export function rootElementOf(xml: string): XmlElement | undefined {
   try {
     return parseXml(xml).root ?? undefined;
   } catch {

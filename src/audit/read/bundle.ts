@@ -2,7 +2,7 @@ import { SallyportError } from "../../model/errors.js";
 import type { StoreReader } from "../../store/store.js";
 import { parseCheckpoint } from "../tree/checkpoint.js";
 import type { Leaf } from "../tree/entry.js";
-import { Inspection, type Verification, type VerifyOptions } from "../verify/verify.js";
+import { type Verification, Verifying, type VerifyOptions } from "../verify/verify.js";
 import { type Progress, SignedRows } from "./scan.js";
 
 /** A whole log as one file of JSON lines: a header, the entries with their payloads, and the checkpoint. */
@@ -37,8 +37,8 @@ export async function verifyBundle(
   lines: AsyncIterable<string>,
   options: Pick<VerifyOptions, "key" | "checkpoint">,
 ): Promise<Verification> {
-  const inspection = new Inspection(options);
-  const { walk } = inspection;
+  const verifying = new Verifying(options);
+  const { walk } = verifying;
   const notBundle = new SallyportError(
     "INVALID_REQUEST",
     'This is neither a bundle from "sallyport audit export" nor a receipt from "sallyport audit prove", in UTF-8.',
@@ -67,7 +67,7 @@ export async function verifyBundle(
   const claimed = parseCheckpoint(note ?? "")?.size ?? seq;
   if (claimed < seq) walk.report({ code: "entry.unsigned", params: { seq: claimed } });
   if (options.checkpoint === undefined) {
-    inspection.caveats.push({ code: "bundle.unwitnessed" });
+    verifying.caveats.push({ code: "bundle.unwitnessed" });
   }
-  return inspection.conclude(note ?? "", claimed);
+  return verifying.conclude(note ?? "", claimed);
 }

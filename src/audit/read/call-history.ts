@@ -49,21 +49,21 @@ export interface CallSummary {
   erased?: true;
 }
 
-export type Standing = Pick<CallSummary, "status" | "code">;
+export type CallStatus = Pick<CallSummary, "status" | "code">;
 
 const FOUND = { succeeded: { status: "SUCCESS" }, failed: { status: "ERROR", code: "TOOL_FAILED" } } as const;
 
-export function standingAfterReview(outcome: keyof typeof FOUND | undefined): Standing | undefined {
+export function statusAfterReview(outcome: keyof typeof FOUND | undefined): CallStatus | undefined {
   return outcome && FOUND[outcome];
 }
 
 /** Where an entry leaves its call, if it moves it at all. */
-export function standingAfter({ type, status, code, payload }: AuditRecord, isFirst: boolean): Standing | undefined {
+export function statusAfter({ type, status, code, payload }: AuditRecord, isFirst: boolean): CallStatus | undefined {
   if (!/^(call|approval)\./.test(type) || type === "call.joined" || payload?.attemptAt) return undefined;
   // A held call outlasts a refusal that is not final, as when a lookup is down at its recheck.
   if (type === "call.refused" && !isFirst && payload && !payload.final) return undefined;
   if (status) return { status, code };
-  return type === "call.reviewed" ? standingAfterReview(payload?.outcome as keyof typeof FOUND) : undefined;
+  return type === "call.reviewed" ? statusAfterReview(payload?.outcome as keyof typeof FOUND) : undefined;
 }
 
 function argumentsIn(payload: JsonObject | undefined): Json | undefined {
@@ -78,7 +78,7 @@ export interface CallHistory {
   latest: AuditRecord;
 }
 
-function begin(record: AuditRecord, standing: Standing): CallHistory {
+function begin(record: AuditRecord, current: CallStatus): CallHistory {
   const { seq, callId = "", traceId, time, agent, tenant, payload } = record;
   const { user, sessionId, claimedTool } = (payload ?? {}) as Record<string, string | undefined>;
   const caller = { agent, tenant, user, sessionId, tool: record.tool ?? claimedTool };
@@ -92,7 +92,7 @@ function begin(record: AuditRecord, standing: Standing): CallHistory {
     parentCallId,
     step,
     attributes,
-    ...standing,
+    ...current,
     approvedBy: [],
   };
   return { summary, firstSeq: seq, wasHeld: false, latest: record };
@@ -116,13 +116,13 @@ function noteApproval(call: CallSummary, { type, approver, code, payload }: Audi
 
 /** Takes a call's entries oldest first. Undefined until one of them shows that it is a call. */
 export function withEntry(earlier: CallHistory | undefined, record: AuditRecord): CallHistory | undefined {
-  const standing = standingAfter(record, !earlier);
-  const history = earlier ?? (standing && begin(record, standing));
+  const current = statusAfter(record, !earlier);
+  const history = earlier ?? (current && begin(record, current));
   if (!history) return undefined;
   const { summary } = history;
   const { type, time, approver, payload } = record;
-  if (standing) {
-    Object.assign(summary, { code: undefined }, standing);
+  if (current) {
+    Object.assign(summary, { code: undefined }, current);
     history.latest = record;
   }
   if (type === "approval.requested") history.wasHeld = true;
@@ -130,8 +130,8 @@ export function withEntry(earlier: CallHistory | undefined, record: AuditRecord)
     if (summary.editedBy === undefined) summary.originalArguments = summary.arguments;
     summary.editedBy = approver;
   }
-  if (standing) summary.arguments = argumentsIn(payload) ?? summary.arguments;
-  if (standing && typeof payload?.grantId === "string") summary.grantId = payload.grantId;
+  if (current) summary.arguments = argumentsIn(payload) ?? summary.arguments;
+  if (current && typeof payload?.grantId === "string") summary.grantId = payload.grantId;
   noteApproval(summary, record);
   if (type === "call.reviewed") {
     const { outcome, note } = (payload ?? {}) as Partial<NonNullable<CallSummary["review"]>>;

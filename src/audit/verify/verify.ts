@@ -48,7 +48,7 @@ export interface Witnesses {
 }
 
 /** What a store and a bundle both need: a walk over the entries, and then the signatures. */
-export class Inspection {
+export class Verifying {
   readonly walk = new Walk();
   readonly caveats: Caveat[] = [];
   readonly #given: Verifier | undefined;
@@ -132,8 +132,8 @@ export async function verifyLog(
   options: VerifyOptions,
 ): Promise<Verification> {
   const { signal } = options;
-  const inspection = new Inspection(options);
-  const { walk, caveats } = inspection;
+  const verifying = new Verifying(options);
+  const { walk, caveats } = verifying;
   // Before and after, so that a rotation meanwhile leaves the log with a key that is known.
   const ownKeys = (): Verifier[] => (options.key === undefined ? keys.read().map(({ verifier }) => verifier) : []);
   const ownAtFirst = ownKeys();
@@ -172,7 +172,7 @@ export async function verifyLog(
   const verdicts: AnchorVerdict[] = [];
   for (const check of checks) verdicts.push(await check.finish(size, store, caveats));
   signal?.throwIfAborted();
-  const verification = inspection.conclude(checkpoint, size, () => [...ownAtFirst, ...ownKeys()]);
+  const verification = verifying.conclude(checkpoint, size, () => [...ownAtFirst, ...ownKeys()]);
   // Only a log that is sound in itself can be compared with a head.
   const log = logId ? { logId, replaces: walk.recovery?.replaces ?? [], size, root: walk.tree.root() } : undefined;
   for (const known of verification.ok && (log || size === 0) ? marked : []) {

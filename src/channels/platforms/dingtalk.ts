@@ -15,7 +15,7 @@ const CODES = {
   ...Object.fromEntries([430101, 430102, 430103, 430104, 460101].map((code) => [code, BAD_CONTENT])),
 };
 
-function messageOf(card: Card): object {
+function bodyOf(card: Card): object {
   const { title, link } = card;
   const text = markdown(card, "  \n  ");
   if (!link) return { msgtype: "markdown", markdown: { title, text } };
@@ -25,14 +25,14 @@ function messageOf(card: Card): object {
 /** A custom group robot: 20 messages a minute, of 20,000 bytes each. */
 export const dingtalk: ChatPlatform = {
   rate: { burst: 5, interval: 4200 },
-  fits: (card) => jsonBytes(messageOf(card)) <= 19_000,
+  fits: (card) => jsonBytes(bodyOf(card)) <= 19_000,
   post(card, { url, secret }, now) {
     const signed = new URL(url);
     if (secret) {
       signed.searchParams.set("timestamp", String(now));
       signed.searchParams.set("sign", createHmac("sha256", secret).update(`${now}\n${secret}`).digest("base64"));
     }
-    return { url: signed, body: JSON.stringify(messageOf(card)) };
+    return { url: signed, body: JSON.stringify(bodyOf(card)) };
   },
   setbackIn: (answer) => codedSetback(answer, "errcode", CODES),
 };

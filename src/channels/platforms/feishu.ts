@@ -54,19 +54,19 @@ export function feishuCard(card: Card): object {
   };
 }
 
-function messageOf(card: Card): object {
+function bodyOf(card: Card): object {
   return { msg_type: "interactive", card: feishuCard(card) };
 }
 
 /** A custom bot of Feishu or Lark: 100 messages a minute and 5 a second, of 20 kB each. */
 export const feishu: ChatPlatform = {
   rate: { burst: 3, interval: 650 },
-  fits: (card) => card.sections.length <= MOST_SECTIONS && jsonBytes(messageOf(card)) <= 19_000,
+  fits: (card) => card.sections.length <= MOST_SECTIONS && jsonBytes(bodyOf(card)) <= 19_000,
   post(card, { url, secret }, now) {
     const timestamp = String(Math.floor(now / SECOND));
     // Unlike DingTalk's, this signature has the secret in the key and an empty message.
     const signature = secret && { timestamp, sign: createHmac("sha256", `${timestamp}\n${secret}`).digest("base64") };
-    return { url: new URL(url), body: JSON.stringify({ ...signature, ...messageOf(card) }) };
+    return { url: new URL(url), body: JSON.stringify({ ...signature, ...bodyOf(card) }) };
   },
   setbackIn: (answer) => codedSetback(answer, "code", codesFor(answer.text)),
 };

@@ -1,4 +1,4 @@
-import { type Standing, standingAfter } from "../../audit/read/call-history.js";
+import { type CallStatus, statusAfter } from "../../audit/read/call-history.js";
 import { formatDuration } from "../../model/duration.js";
 import type { AuditRecord } from "../../model/event.js";
 import { placeInTask, type TaskPlace, taskTree } from "../../model/task-tree.js";
@@ -20,7 +20,7 @@ class CallTimeline {
   readonly #lines: string[];
   readonly #told = new Map<string, string>();
   #entries = 0;
-  #standing: Standing | undefined;
+  #status: CallStatus | undefined;
   #findings = 0;
   #hasGrant = false;
   #tookMs = 0;
@@ -44,7 +44,7 @@ class CallTimeline {
     const { type, status, code } = record;
     // A read of an MCP resource or prompt has its place in the tree too.
     const ofRequest = type.startsWith("request.") && status ? { status, code } : undefined;
-    this.#standing = standingAfter(record, this.#entries++ === 0) ?? ofRequest ?? this.#standing;
+    this.#status = statusAfter(record, this.#entries++ === 0) ?? ofRequest ?? this.#status;
     this.#hasGrant ||= grantId !== undefined;
     if (Array.isArray(findings)) this.#findings = findings.length;
     this.#tookMs = Date.parse(record.time) - this.#began;
@@ -56,7 +56,7 @@ class CallTimeline {
 
   /** Its line in the tree. */
   get headline(): string {
-    const { status, code } = this.#standing ?? {};
+    const { status, code } = this.#status ?? {};
     const notes = [
       (code ? english.codes[code] : status && english.statuses[status])?.toLowerCase(),
       this.#findings > 0 && counted(this.#findings, "finding"),

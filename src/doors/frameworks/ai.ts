@@ -3,7 +3,7 @@ import type { Gateway } from "../../gateway/door.js";
 import { isJsonObject, type JsonObject } from "../../model/json.js";
 import type { Outcome } from "../../model/outcome.js";
 import { ApprovalStep, type UserYes } from "./approval-step.js";
-import type { Surroundings } from "./call-context.js";
+import type { CallSurroundings } from "./call-context.js";
 import { asDoor, cannotGuard, type FrameworkTool, offeredTools, runsInFramework } from "./framework-tool.js";
 import { mixedPartsOf, outputOf, type Part, partsOf, textOf } from "./model-text.js";
 import type { PauseOptions } from "./options.js";
@@ -104,7 +104,7 @@ function yesTo({ toolCallId, messages = [] }: Step): UserYes | undefined {
 }
 
 /** The SDK shows a tool nothing of what started its run, so no agent is known to be top-level. */
-function surroundingsOf(step: Step): Surroundings {
+function surroundingsOf(step: Step): CallSurroundings {
   const { messages } = step;
   if (!messages) return {};
   const userMessages = messages.filter(({ role }) => role === "user").map(({ content }) => partsOf(content, "text"));

@@ -17,7 +17,7 @@ const MOST_CHARACTERS_OF_TURNS = 100_000;
 const runningCall = trackRunningCall();
 
 /** What a framework tells of the conversation round a call. */
-export interface Surroundings {
+export interface CallSurroundings {
   /** The last user message, whoever wrote it. */
   prompt?: string;
   reasoning?: string;
@@ -30,7 +30,7 @@ export interface Surroundings {
 
 export type Provenance = Pick<Attachments, "inferredParent" | "promptMayBeModels" | "userTurns">;
 
-function brief(text: string | undefined): string | undefined {
+function shortened(text: string | undefined): string | undefined {
   return text ? shorten(text, LONGEST_CONTEXT) : undefined;
 }
 
@@ -55,7 +55,7 @@ function isDelegatedTo({ agents }: Policy, agent: string | undefined): boolean {
 export function contextOf(
   policy: Policy,
   options: GuardOptions,
-  around: Surroundings,
+  around: CallSurroundings,
 ): { context: CallContext; provenance: Provenance } {
   const { sessionId, traceId, task, parentCallId, attributes, cwd } = options;
   const given = [options.prompt ?? []].flat();
@@ -66,10 +66,10 @@ export function contextOf(
     (turn) => typeof turn === "string",
   );
   const whole = given.at(-1) ?? around.prompt;
-  const prompt = brief(whole);
+  const prompt = shortened(whole);
   // A step that the host did not choose must not get a call refused.
   const step = options.step ?? (identifierProblem(String(around.step)) ? undefined : around.step);
-  const reasoning = brief(around.reasoning);
+  const reasoning = shortened(around.reasoning);
   return {
     context: { sessionId, traceId, task, prompt, reasoning, parentCallId, step, attributes, cwd },
     provenance: {

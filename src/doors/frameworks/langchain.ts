@@ -9,7 +9,7 @@ import type { Gateway } from "../../gateway/door.js";
 import { newId } from "../../model/ids.js";
 import { isJsonObject, type Json, type JsonObject, objectIn } from "../../model/json.js";
 import type { Outcome } from "../../model/outcome.js";
-import type { Surroundings } from "./call-context.js";
+import type { CallSurroundings } from "./call-context.js";
 import { asDoor, cannotGuard, type FrameworkTool, offeredTools, PAUSED, runsInFramework } from "./framework-tool.js";
 import type { Task } from "./graph-answers.js";
 import { NodeCalls } from "./graph-pause.js";
@@ -109,7 +109,7 @@ function frameworkTool(tool: StructuredToolInterface, invocation: Invocation): F
  * Summaries, other agents' reports and tools' results are put in human messages too. The user's own bear no mark or
  * name, and come first or after the model's answer.
  */
-function userMessagesIn(messages: readonly BaseMessage[]): Surroundings["userMessages"] {
+function userMessagesIn(messages: readonly BaseMessage[]): CallSurroundings["userMessages"] {
   let isUsersTurn = true;
   return messages.flatMap((message) => {
     const { type, name, content, additional_kwargs: marks } = message;
@@ -123,7 +123,7 @@ function userMessagesIn(messages: readonly BaseMessage[]): Surroundings["userMes
 function surroundingsOf(
   { state, metadata, configurable }: Config,
   id: string | undefined,
-): Surroundings & { turn?: string } {
+): CallSurroundings & { turn?: string } {
   const messages = (Array.isArray(state) ? state : state?.messages) ?? [];
   const turn = messages.findLast((message) =>
     Object(message).tool_calls?.some((call: { id?: string }) => call.id === id),

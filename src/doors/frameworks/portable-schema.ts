@@ -21,8 +21,8 @@ const SWITCH = /^(deprecated|readOnly|writeOnly)$/;
 /** JavaScript's own syntax, which the providers' validators take for a faulty pattern. */
 const FOREIGN_PATTERN = /\\[pPu]\{|\\k<|\(\?<[^=!]|\[\^\]/;
 
-const listOf = (value: Json | undefined): Json[] => [value ?? []].flat();
-const namesIn = (value: Json | undefined): string[] => listOf(value).filter((name) => typeof name === "string");
+const asList = (value: Json | undefined): Json[] => [value ?? []].flat();
+const namesIn = (value: Json | undefined): string[] => asList(value).filter((name) => typeof name === "string");
 
 function attempt<Value>(read: () => Value): Value | undefined {
   try {
@@ -65,13 +65,13 @@ function mend(root: JsonObject): JsonObject {
     if (REFERENCE.test(key)) return namesIn(pointer(String(value), node)).map((target) => ["$ref", target]);
     if (key === "additionalItems") return isTuple ? [["items", mendPart(value)]] : [];
     if (LISTS.has(key) || (key === "items" && isTuple))
-      return listOf(value).length === 0 ? [] : [[key === "items" ? "prefixItems" : key, listOf(value).map(mendPart)]];
+      return asList(value).length === 0 ? [] : [[key === "items" ? "prefixItems" : key, asList(value).map(mendPart)]];
     if (ONE.has(key)) return [[key, mendPart(value)]];
     // OpenAI wants an object for each property.
     if (MAPS.has(key)) return [[key, each((member) => asObject(mendPart(member)))]];
     if (key === "dependencies" || key === "dependentRequired")
       return [[key, each((member) => (isJsonObject(member) ? mendPart(member) : [...new Set(namesIn(member))]))]];
-    if (key === "examples") return [[key, listOf(value)]];
+    if (key === "examples") return [[key, asList(value)]];
     const isMistyped = TEXT.test(key) ? typeof value !== "string" : SWITCH.test(key) && typeof value !== "boolean";
     return isMistyped ? [] : [[key, value]];
   }
@@ -97,7 +97,7 @@ function mend(root: JsonObject): JsonObject {
     const required = [...new Set([...namesIn(node.required), ...flagged.map(([name]) => name)])];
     if (required.length > 0 || Array.isArray(node.required)) part.required = required;
     if (type?.includes("array") && !isJsonObject(part.items)) {
-      if (part.items === false) part.maxItems ??= listOf(part.prefixItems).length;
+      if (part.items === false) part.maxItems ??= asList(part.prefixItems).length;
       part.items = {};
     }
     return isForeign ? withNote(part, `It must match the pattern ${pattern}`) : part;
@@ -144,7 +144,7 @@ function anyOf(parts: Flat[], howMany: string): Flat {
   const forms = parts.map(({ properties, required }) => {
     const names = [...new Set([...required, ...properties.keys()])].map((name) => {
       const { const: fixed, enum: allowed } = objectIn(properties.get(name));
-      const [only, other] = listOf(fixed ?? allowed);
+      const [only, other] = asList(fixed ?? allowed);
       const value = only !== undefined && other === undefined ? ` = ${JSON.stringify(only)}` : "";
       return `${name}${required.includes(name) ? "" : "?"}${value}`;
     });
@@ -170,9 +170,9 @@ function flatten(root: JsonObject): Flat {
     const [, section = "", name = ""] = String(node.$ref).split("/");
     const flat = allOf([
       own,
-      ...[...listOf(objectIn(root[section])[name]), ...listOf(node.allOf)].map(visit),
-      anyOf(listOf(node.anyOf).map(visit), "at least one"),
-      anyOf(listOf(node.oneOf).map(visit), "exactly one"),
+      ...[...asList(objectIn(root[section])[name]), ...asList(node.allOf)].map(visit),
+      anyOf(asList(node.anyOf).map(visit), "at least one"),
+      anyOf(asList(node.oneOf).map(visit), "exactly one"),
     ]);
     known.set(part, flat);
     return flat;

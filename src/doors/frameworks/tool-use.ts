@@ -11,13 +11,13 @@ import { describeAsJson } from "../../model/result.js";
 import { createFunctionRunner } from "../../runners/function.js";
 import type { Runner } from "../../runners/runner.js";
 import { isStillOpen } from "../waiting.js";
-import { contextOf, type Provenance, type Surroundings } from "./call-context.js";
+import { type CallSurroundings, contextOf, type Provenance } from "./call-context.js";
 import { type FrameworkTool, mayBeHeld, runsInFramework, warnOfNoPrompt } from "./framework-tool.js";
 import type { CallOptions } from "./options.js";
 import { asFallback, type ParsedArguments, parseArguments } from "./parsed-arguments.js";
 
 /** What a model asked for, as a framework tells of it. */
-export interface ToolRequest extends Surroundings {
+export interface ToolRequest extends CallSurroundings {
   toolCallId: string;
   tool: string;
   args: unknown;
@@ -127,8 +127,8 @@ export class ToolUse {
     const { gateway } = this;
     const { joins } = await gateway.explain(this.#request, this.#attachments());
     // Repeating a call that has its approval would run it.
-    const standing = joins === undefined ? undefined : await gateway.status(joins, this.#request);
-    if (standing?.status === "PENDING_APPROVAL" && standing.approved) return standing;
+    const earlier = joins === undefined ? undefined : await gateway.status(joins, this.#request);
+    if (earlier?.status === "PENDING_APPROVAL" && earlier.approved) return earlier;
     const { wrapped, ...rest } = this.#attachments();
     const attachments: Attachments = { ...rest, wrapped: { ...wrapped, run: NOT_YET }, pause: "begins" };
     return this.#carryOut(gateway.call(this.#request, attachments), NOT_YET);

@@ -1,4 +1,4 @@
-import { standingAfterReview } from "../../audit/read/call-history.js";
+import { statusAfterReview } from "../../audit/read/call-history.js";
 import { isoTime } from "../../model/duration.js";
 import { SallyportError } from "../../model/errors.js";
 import { valuesIn } from "../../privacy/fingerprints.js";
@@ -127,7 +127,7 @@ export function reviews(core: Core, recordDeadlines?: () => Promise<void>): Gate
         record(tx, call ?? item, {
           type: "call.reviewed",
           // With the call's row gone, this is the only entry of the finding, and a payload may be erased.
-          ...(!call && standingAfterReview(outcome)),
+          ...(!call && statusAfterReview(outcome)),
           approver,
           reason: item.reason,
           outcome,

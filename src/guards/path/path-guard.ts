@@ -10,7 +10,7 @@ import { compileBounds, faultAt, mayMove } from "./bounds.js";
 import { absoluteFrom, LONGEST_PATH, locate, partBelow, realPathOf } from "./locate.js";
 import { holdsOwnFile, leadsToOwnFile } from "./own-files.js";
 import { type Answers, remembering } from "./remembered.js";
-import { judgeSearch } from "./search.js";
+import { judgeSearchedFolder } from "./search.js";
 
 const name = z.string().trim().min(1, "must not be empty");
 
@@ -95,7 +95,7 @@ export function createPathGuard(options: PathOptions, baseDir: string): Guard {
       const verdict = remembering(answersFor(context), () => judge(value, context));
       const searched =
         search && verdict.ok
-          ? judgeSearch(verdict.value as string, now(), search === true ? {} : search, context)
+          ? judgeSearchedFolder(verdict.value as string, now(), search === true ? {} : search, context)
           : verdict;
       return rewrite ? searched : { ...searched, value };
     },

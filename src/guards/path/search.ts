@@ -35,7 +35,7 @@ function exclusionOf(path: string): string {
   return `!${basename(path).replace(/[^\p{L}\p{N}._-]+/gu, "*")}`;
 }
 
-export async function judgeSearch(
+export async function judgeSearchedFolder(
   passed: string,
   bounds: Bounds,
   { only, narrow }: SearchOptions,

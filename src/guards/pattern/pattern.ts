@@ -6,8 +6,6 @@ import { toRe2 } from "./re2.js";
 import { standardise } from "./standardise.js";
 import { underTimeLimit } from "./time-limit.js";
 
-export { withOneTimeLimit, withOwnTimeLimit } from "./time-limit.js";
-
 const require = createRequire(import.meta.url);
 
 /** Text length times program size, below which RE2 ends within a few milliseconds. */

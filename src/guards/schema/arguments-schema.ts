@@ -1,6 +1,6 @@
 import type { SchemaIssue } from "../../model/findings/schema.js";
 import type { Json, JsonObject, JsonSchema } from "../../model/json.js";
-import { withOneTimeLimit } from "../pattern/pattern.js";
+import { withOneTimeLimit } from "../pattern/time-limit.js";
 import { ifQuick, inThread } from "../threads/pool.js";
 import { declaredBy } from "./declared.js";
 import { Explainer } from "./explain.js";

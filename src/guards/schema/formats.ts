@@ -3,8 +3,6 @@ import type { Format } from "ajv";
 import { FORMAT_WORDS } from "../../model/findings/expected.js";
 import { underTimeLimit } from "../pattern/time-limit.js";
 
-export { FORMAT_WORDS };
-
 const require = createRequire(import.meta.url);
 
 /** Text this short is safe with any of the formats' patterns. */

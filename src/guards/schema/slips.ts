@@ -1,8 +1,8 @@
 import type { Place } from "../../model/argument-path.js";
+import { FORMAT_WORDS } from "../../model/findings/expected.js";
 import { isJsonObject, type Json, type JsonObject } from "../../model/json.js";
 import { listOf, nearMiss, quote } from "../../model/text.js";
 import { readType } from "./assertions.js";
-import { FORMAT_WORDS } from "./formats.js";
 import { ONE_SCHEMA } from "./normalise.js";
 
 /** JSON Schema ignores what it does not understand. In a schema that the policy's author wrote, that drops a limit. */

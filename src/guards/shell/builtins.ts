@@ -4,9 +4,9 @@ import { resolve } from "node:path";
 import { realPathOf } from "../path/locate.js";
 import { notReading, parseFlags } from "./flags.js";
 import type { Site } from "./line.js";
-import { judgePath, pathFrom } from "./places.js";
+import { judgePath, pathIn } from "./places.js";
 import type { Reading } from "./reading.js";
-import { type Ending, either, isScratchVariable, type State, withVariable } from "./state.js";
+import { type Ending, either, isScratchVariable, type ShellState, withVariable } from "./state.js";
 import { type Arg, literal } from "./words/arg.js";
 
 /** The shell's own commands: those that only read, and what the others do to the rest of the line. */
@@ -88,7 +88,7 @@ function targetOf(args: readonly Arg[]): Arg | undefined {
 
 /** Bash drops `..` as text first, and follows links as the system does only if that fails. */
 function foldersAfter({ folder }: Site, { text = "" }: Arg): string[] {
-  const [logical, physical] = [resolve(folder, text), realPathOf(pathFrom(folder, text))];
+  const [logical, physical] = [resolve(folder, text), realPathOf(pathIn(folder, text))];
   return realPathOf(logical) === physical ? [logical] : [logical, physical];
 }
 
@@ -97,7 +97,7 @@ const SETS_VARIABLES = new Set(
 );
 
 /** How a command that the shell runs itself leaves it. `onlyReads` says that it passed as one of the `BUILTINS`. */
-export function endingOf(site: Site, state: State, [name, ...args]: readonly Arg[], onlyReads: boolean): Ending {
+export function endingOf(site: Site, state: ShellState, [name, ...args]: readonly Arg[], onlyReads: boolean): Ending {
   const program = name?.text ?? "";
   if (program === "cd" || program === "pushd" || program === "popd") {
     const target = program === "cd" || (program === "pushd" && args.length > 0) ? targetOf(args) : undefined;

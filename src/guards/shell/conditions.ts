@@ -1,10 +1,10 @@
 import type { TestExpression, Word } from "unbash";
 import { FILE_COMPARISON, FILE_TEST } from "./builtins.js";
 import { judgePath } from "./places.js";
-import { expandText, type Scope } from "./words/expand.js";
+import { expandText, type ShellScope } from "./words/expand.js";
 
 /** Judges the inside of `[[ ]]`. */
-export function judgeCondition(scope: Scope, test: TestExpression): void {
+export function judgeCondition(scope: ShellScope, test: TestExpression): void {
   const judgeSides = (sides: Word[], isPath: boolean, isSafe: (text?: string) => boolean): void => {
     for (const side of sides) {
       const text = expandText(scope, side);

@@ -4,8 +4,8 @@ import { realPathOf } from "../path/locate.js";
 import { wildcardMatcher } from "../path/wildcard.js";
 import { notReading } from "./flags.js";
 import type { Site } from "./line.js";
-import { pathFrom } from "./places.js";
-import { type Arg, type Found, literal } from "./words/arg.js";
+import { pathIn } from "./places.js";
+import { type Arg, type FoundFiles, literal } from "./words/arg.js";
 
 /** Reads the expression of `find`, to tell that it only reads, and which files it may hand to another program. */
 
@@ -35,7 +35,7 @@ export interface Find {
   /** The commands of its `-exec` actions. */
   commands: Arg[][];
   /** What it prints, if that is nothing but names. */
-  prints?: { found: Found; separator: "\n" | "\0" };
+  prints?: { found: FoundFiles; separator: "\n" | "\0" };
 }
 
 class Misfit extends Error {
@@ -55,10 +55,15 @@ export function parseFind(site: Site, args: readonly Arg[]): Find | ShellReason 
   const roots = given.length > 0 ? given : [literal(".")];
   try {
     const { test, actions, paths } = parseExpression(args.slice(given.length));
-    const foundBy = (action: Action | undefined, isSplit: boolean): Found => ({
+    const foundBy = (action: Action | undefined, isSplit: boolean): FoundFiles => ({
       roots: roots.map(({ text: root = "" }) => {
-        const start = realPathOf(pathFrom(site.folder, root));
-        const takes: NonNullable<Found["roots"][number]["search"]["takes"]> = ({ name, path, isFolder, isLink }) => {
+        const start = realPathOf(pathIn(site.folder, root));
+        const takes: NonNullable<FoundFiles["roots"][number]["search"]["takes"]> = ({
+          name,
+          path,
+          isFolder,
+          isLink,
+        }) => {
           const printed = `${root.replace(/\/$/, "")}/${relative(start, path)}`;
           const reached = new Set<Action>();
           const passes = test({ name, path: printed, type: isLink ? "l" : isFolder ? "d" : "f" }, reached);

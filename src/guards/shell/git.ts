@@ -4,7 +4,7 @@ import { realPathOf } from "../path/locate.js";
 import type { Search } from "../path/reach.js";
 import { type Flag, flagsNamed, notReading, parseFlags } from "./flags.js";
 import type { Site } from "./line.js";
-import { judgePath, judgeSearch, pathFrom } from "./places.js";
+import { judgePath, judgeSearch, pathIn } from "./places.js";
 import { GIT_COMMANDS, GIT_FLAGS } from "./programs/git-table.js";
 import { parseProgram, type Reading } from "./reading.js";
 import { type Arg, literal } from "./words/arg.js";
@@ -40,14 +40,14 @@ export function readGit(outer: Site, args: readonly Arg[]): Reading {
 
     // Outside a repository, `git diff a b` compares two folders on disk, as with --no-index.
     const pair = parsed.operands.slice(0, 2).map(({ text = "" }) => text);
-    if (command.text === "diff" && pair.length === 2 && pair.every((path) => existsSync(pathFrom(site.folder, path))))
+    if (command.text === "diff" && pair.length === 2 && pair.every((path) => existsSync(pathIn(site.folder, path))))
       for (const path of pair) judgeSearch(site, path, {});
   };
 }
 
 function movedBy(flags: readonly Flag[], site: Site): Site {
   const moves = flagsNamed(flags, "-C").map(({ value }) => value?.text ?? "");
-  return { ...site, folder: realPathOf(moves.reduce(pathFrom, site.folder)) };
+  return { ...site, folder: realPathOf(moves.reduce(pathIn, site.folder)) };
 }
 
 /** What git has taken in counts as readable, so `git add` and `git stash -u` are searches of what they would take. */

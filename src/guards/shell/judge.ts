@@ -1,6 +1,6 @@
 import type { ShellPart } from "../../model/findings/shell.js";
 import { remembering } from "../path/remembered.js";
-import { type Job, Line, OutOfTime } from "./line.js";
+import { type Job, Line, LineOutOfTime } from "./line.js";
 import type { ShellRules } from "./options.js";
 import { walkText } from "./walk.js";
 
@@ -13,7 +13,7 @@ export function judgeLine(rules: ShellRules, job: Job): { parts: ShellPart[]; is
       for (const search of line.searches) search();
     } catch (error) {
       // A RangeError is the stack's end.
-      if (!(error instanceof OutOfTime || error instanceof RangeError)) throw error;
+      if (!(error instanceof LineOutOfTime || error instanceof RangeError)) throw error;
       line.report(job.text, { code: "too_complex" });
     }
     return { parts: line.parts, isLate: line.isLate };

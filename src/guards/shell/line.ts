@@ -15,7 +15,7 @@ export interface Job {
   limitMs: number;
 }
 
-export class OutOfTime extends Error {}
+export class LineOutOfTime extends Error {}
 
 /** One line while it is judged: what it is held against, and what has been found so far. */
 export class Line {
@@ -39,7 +39,7 @@ export class Line {
   /** Every loop whose length the line or the disk decides calls this. */
   checkTime(): void {
     this.isLate ||= performance.now() > this.#deadline;
-    if (this.isLate) throw new OutOfTime();
+    if (this.isLate) throw new LineOutOfTime();
   }
 
   /** A part is listed once for each `word` of it, or else for each thing that the reason names. */

@@ -19,7 +19,7 @@ const MOST_GUESSES = 64;
 const DEVICES = /^\/(dev|proc|inet[46]?)(\/|$)/;
 
 /** The shell has dealt with `~` already, so one that is left is a name like any other. */
-export function pathFrom(folder: string, path: string): string {
+export function pathIn(folder: string, path: string): string {
   return isAbsolute(path) ? path : folder + sep + path;
 }
 
@@ -28,7 +28,7 @@ export function judgePath(site: Site, { text, written }: Arg, mayMove = false): 
   if (text === undefined) site.report({ code: "unknown", params: { word: written } });
   else if (text !== "/dev/null") {
     // A glob's matches outside the permitted folders are not told.
-    const reasons = reasonsAt(site.line, pathFrom(site.folder, text), mayMove, text);
+    const reasons = reasonsAt(site.line, pathIn(site.folder, text), mayMove, text);
     const path = written === "." ? site.folder : written;
     const isOutside = reasons.some(({ code }) => code === "outside");
     for (const reason of reasons)
@@ -44,7 +44,7 @@ export function judgeMatchedName(site: Site, arg: Arg): void {
 
 /** For a folder that a glob lists, whether or not anything in it matches. */
 export function judgeListing(site: Site, folder: string, written: string): void {
-  for (const { code } of reasonsAt(site.line, pathFrom(site.folder, folder), false, written))
+  for (const { code } of reasonsAt(site.line, pathIn(site.folder, folder), false, written))
     if (code === "outside" || code === "device") site.report({ code, params: { path: written } });
 }
 
@@ -88,7 +88,7 @@ function reasonFor({ code, params }: GuardFinding, path: string): ShellReason {
 /** For a program that reads the contents of all that lies below `given`. */
 export function judgeSearch(site: Site, given: string, search: Search): void {
   const { line } = site;
-  const absolute = pathFrom(site.folder, given);
+  const absolute = pathIn(site.folder, given);
   // What is wrong with the folder itself is reported already, and what lies outside is not looked at.
   if (reasonsAt(line, absolute, false, given).length > 0) return;
   const start = realPathOf(absolute);

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import type { ShellReason } from "../../model/findings/shell.js";
 import { flagsNamed, notReading, type Parsed, parseFlags } from "./flags.js";
 import type { Site } from "./line.js";
-import { judgeMatchedName, judgePath, judgeSearch, pathFrom } from "./places.js";
+import { judgeMatchedName, judgePath, judgeSearch, pathIn } from "./places.js";
 import type { Program } from "./programs/program.js";
 import { type Arg, literal } from "./words/arg.js";
 
@@ -52,7 +52,7 @@ export function readProgram(site: Site, entry: Program, args: readonly Arg[]): R
     const paths = operands.filter((arg) => !arg.found);
     if (paths.length === 0 && (search || program.operands === "folders")) paths.push(literal("."));
     // BSD's programs open a flag's value if it follows a file. Those that search take flags anywhere.
-    const isThere = ({ text = "/" }: Arg): boolean => text !== "/" && existsSync(pathFrom(site.folder, text));
+    const isThere = ({ text = "/" }: Arg): boolean => text !== "/" && existsSync(pathIn(site.folder, text));
     for (const path of new Set([...paths, ...(program.search ? [] : late.filter(isThere))]))
       (program.onlyLists && path.isOneOfMany ? judgeMatchedName : judgePath)(site, path);
     for (const { text } of paths) if (search && text !== undefined && text !== "-") judgeSearch(site, text, search);

@@ -1,9 +1,9 @@
 import type { Redirection } from "unbash";
 import { judgePath } from "./places.js";
-import { expandText, expandWord, judgeParts, type Scope } from "./words/expand.js";
+import { expandText, expandWord, judgeParts, type ShellScope } from "./words/expand.js";
 
 /** Reading a file is judged by its path. Writing is never reading, unless it goes to `/dev/null` or another stream. */
-export function judgeRedirection(scope: Scope, redirection: Redirection): void {
+export function judgeRedirection(scope: ShellScope, redirection: Redirection): void {
   const { descriptor } = redirection;
   if (descriptor?.type === "FileDescriptorVariable")
     scope.report({ code: "variable", params: { name: descriptor.name } });

@@ -1,5 +1,5 @@
 /** What is known of the shell at one point of a line, over all the ways that lead there. */
-export interface State {
+export interface ShellState {
   /** It is in one of these. They are spelt as `pwd` would, with links. */
   folders: readonly string[];
   /** The variables that the line has surely set. A value that cannot be known is undefined. */
@@ -8,15 +8,15 @@ export interface State {
 
 /** The state after a command, by its exit status. Undefined where it cannot end in that way. */
 export interface Ending {
-  ok?: State;
-  failed?: State;
+  ok?: ShellState;
+  failed?: ShellState;
 }
 
-export function either(state: State | undefined): Ending {
+export function either(state: ShellState | undefined): Ending {
   return { ok: state, failed: state };
 }
 
-export function merge(...states: (State | undefined)[]): State | undefined {
+export function merge(...states: (ShellState | undefined)[]): ShellState | undefined {
   const [first, ...others] = new Set(states.filter((state) => state !== undefined));
   if (!first || others.length === 0) return first;
   const variables = new Map<string, string | undefined>();
@@ -31,16 +31,16 @@ export function mergeEndings(endings: readonly Ending[]): Ending {
   return { ok: merge(...endings.map(({ ok }) => ok)), failed: merge(...endings.map(({ failed }) => failed)) };
 }
 
-export function after({ ok, failed }: Ending): State | undefined {
+export function after({ ok, failed }: Ending): ShellState | undefined {
   return merge(ok, failed);
 }
 
-export function withVariable(state: State, name: string, value: string | undefined): State {
+export function withVariable(state: ShellState, name: string, value: string | undefined): ShellState {
   return { ...state, variables: new Map(state.variables).set(name, value) };
 }
 
 /** Whether `merged`, which was made from `state` and others, adds nothing to it. */
-export function isSettled(state: State, merged: State): boolean {
+export function isSettled(state: ShellState, merged: ShellState): boolean {
   return (
     merged.folders.length === state.folders.length &&
     [...state.variables].every(([name, value]) => merged.variables.has(name) && merged.variables.get(name) === value)

@@ -13,11 +13,11 @@ import {
   isSettled,
   merge,
   mergeEndings,
-  type State,
+  type ShellState,
   withVariable,
 } from "./state.js";
 import type { Arg } from "./words/arg.js";
-import { expandText, expandWord, type Scope } from "./words/expand.js";
+import { expandText, expandWord, type ShellScope } from "./words/expand.js";
 
 /** Follows every way through a line, keeping track of the folder and the variables, and judges each part on the way. */
 
@@ -45,7 +45,7 @@ class Walk {
   readonly #source: string;
   readonly #depth: number;
   /** For each loop that is under way, the states in which `break` or `continue` may leave its body. */
-  readonly #jumps: State[][] = [];
+  readonly #jumps: ShellState[][] = [];
 
   constructor(line: Line, source: string, depth: number) {
     this.#line = line;
@@ -53,7 +53,7 @@ class Walk {
     this.#depth = depth;
   }
 
-  run(node: SyntaxNode, state: State): Ending {
+  run(node: SyntaxNode, state: ShellState): Ending {
     this.#line.checkTime();
     if (state.folders.length > MOST_FOLDERS) {
       this.#line.report(this.#textOf(node), { code: "folders" });
@@ -111,12 +111,12 @@ class Walk {
     return this.#source.slice(pos, end);
   }
 
-  #inside(node: SyntaxNode, state: State): void {
+  #inside(node: SyntaxNode, state: ShellState): void {
     if (node.type === "Script" || node.type === "CompoundList" || node.type === "Command") this.run(node, state);
     else forEachChild(node, (child) => this.#inside(child, state));
   }
 
-  #scope(node: SyntaxNode, state: State): Scope & CommandSite {
+  #scope(node: SyntaxNode, state: ShellState): ShellScope & CommandSite {
     const line = this.#line;
     const folder = state.folders[0] as string;
     return {
@@ -129,21 +129,21 @@ class Walk {
     };
   }
 
-  #scopes(node: SyntaxNode, state: State): Scope[] {
+  #scopes(node: SyntaxNode, state: ShellState): ShellScope[] {
     return state.folders.map((folder) => this.#scope(node, { ...state, folders: [folder] }));
   }
 
-  #inEachFolder(state: State, run: (state: State) => Ending): Ending {
+  #inEachFolder(state: ShellState, run: (state: ShellState) => Ending): Ending {
     return mergeEndings(state.folders.map((folder) => run({ ...state, folders: [folder] })));
   }
 
   /** Runs `node` if it can be reached. If not it is judged all the same, from `fallback`, and leads nowhere. */
-  #runFrom(node: SyntaxNode, state: State | undefined, fallback: State): Ending {
+  #runFrom(node: SyntaxNode, state: ShellState | undefined, fallback: ShellState): Ending {
     const ending = this.run(node, state ?? fallback);
     return state ? ending : {};
   }
 
-  #script(script: ParsedScript, state: State): Ending {
+  #script(script: ParsedScript, state: ShellState): Ending {
     // Text between backticks has positions of its own once its escapes are undone.
     if (script.source !== undefined && script.source !== this.#source)
       return new Walk(this.#line, script.source, this.#depth).run(script, state);
@@ -152,11 +152,11 @@ class Walk {
     return this.#list(script.commands, state);
   }
 
-  #list(statements: readonly Statement[], state: State): Ending {
+  #list(statements: readonly Statement[], state: ShellState): Ending {
     return statements.reduce((ending, statement) => this.#runFrom(statement, after(ending), state), either(state));
   }
 
-  #andOr({ commands, operators }: AndOr, state: State): Ending {
+  #andOr({ commands, operators }: AndOr, state: ShellState): Ending {
     return commands.reduce<Ending>(
       ({ ok, failed }, command, index) =>
         operators[index - 1] === "||"
@@ -166,7 +166,7 @@ class Walk {
     );
   }
 
-  #pipeline({ prefixes, commands, operators }: Pipeline, state: State): Ending {
+  #pipeline({ prefixes, commands, operators }: Pipeline, state: ShellState): Ending {
     let last: Ending & { prints?: Names } = either(state);
     for (const [index, command] of commands.entries()) {
       const input = operators[index - 1] === "|" ? last.prints : undefined;
@@ -178,7 +178,7 @@ class Walk {
     return isNegated ? { ok: last.failed, failed: last.ok } : last;
   }
 
-  #command(node: Command, state: State, input?: Names): Ending & { prints?: Names } {
+  #command(node: Command, state: ShellState, input?: Names): Ending & { prints?: Names } {
     const scope = this.#scope(node, state);
     // The parser takes `ls (` for the start of a function, and then drops the bracket without an error.
     OPEN_BRACKET.lastIndex = node.name?.end ?? node.end;
@@ -216,9 +216,9 @@ class Walk {
     return { ...endingOf(scope, assigned, words, onlyReads), prints: isPiped ? prints : undefined };
   }
 
-  #if(node: If, state: State): Ending {
+  #if(node: If, state: ShellState): Ending {
     const endings: Ending[] = [];
-    let rest: State | undefined = state;
+    let rest: ShellState | undefined = state;
     for (const { clause, then } of [node, ...node.elif]) {
       const { ok, failed } = this.#runFrom(clause, rest, state);
       endings.push(this.#runFrom(then, ok, state));
@@ -227,18 +227,18 @@ class Walk {
     return mergeEndings([...endings, node.else ? this.#runFrom(node.else, rest, state) : { ok: rest }]);
   }
 
-  #case(node: Case, state: State): Ending {
+  #case(node: Case, state: ShellState): Ending {
     let reached = state;
     for (const scope of this.#scopes(node, state)) expandText(scope, node.word);
     // With `;&`, one branch runs on into the next.
     for (const { pattern, body } of node.items) {
       for (const scope of this.#scopes(node, reached)) for (const word of pattern) expandText(scope, word);
-      reached = merge(reached, after(this.run(body, reached))) as State;
+      reached = merge(reached, after(this.run(body, reached))) as ShellState;
     }
     return either(reached);
   }
 
-  #for(node: For, state: State): Ending {
+  #for(node: For, state: ShellState): Ending {
     const scope = this.#scope(node, state);
     const name = node.name.text;
     if (!isScratchVariable(name)) scope.report({ code: "variable", params: { name } });
@@ -251,7 +251,7 @@ class Walk {
     );
   }
 
-  #while({ clause, body }: While, state: State): Ending {
+  #while({ clause, body }: While, state: ShellState): Ending {
     return this.#loop(state, (start) => {
       const tested = after(this.run(clause, start));
       return merge(tested, after(this.#runFrom(body, tested, start)));
@@ -259,12 +259,12 @@ class Walk {
   }
 
   /** Goes round until another round would start from nothing new, which covers any number and order of rounds. */
-  #loop(state: State, round: (start: State) => State | undefined): Ending {
-    const jumps: State[] = [];
+  #loop(state: ShellState, round: (start: ShellState) => ShellState | undefined): Ending {
+    const jumps: ShellState[] = [];
     this.#jumps.push(jumps);
     let start = state;
     for (let isDone = false; !isDone; ) {
-      const next = merge(start, round(start), ...jumps.splice(0)) as State;
+      const next = merge(start, round(start), ...jumps.splice(0)) as ShellState;
       if (next.folders.length > MOST_FOLDERS) this.#line.report(this.#source, { code: "folders" });
       isDone = isSettled(start, next) || next.folders.length > MOST_FOLDERS;
       start = next;

@@ -1,4 +1,4 @@
-import { foldCase, type Name, notARead, type Reading, Refusal, showsSecrets, words } from "./reading.js";
+import { foldAscii, type Name, notARead, type Reading, SqlRefusal, showsSecrets, words } from "./reading.js";
 import { startsSecretMysqlVariable } from "./secrets.js";
 import { type Token, type TokenDialect, unquote } from "./tokens.js";
 
@@ -22,17 +22,17 @@ export function readIntrospection(tokens: readonly Token[], dialect: TokenDialec
 /** `[schema.]name`, then perhaps `(argument)` or `= argument`. */
 function readPragma(tokens: readonly Token[]): Reading {
   const [name, rest] = takeName(tokens);
-  const pragma = foldCase(name.at(-1) ?? "");
+  const pragma = foldAscii(name.at(-1) ?? "");
   if (!READ_PRAGMAS.has(pragma)) throw notARead(`PRAGMA ${pragma}`);
   const [open, argument, close, extra] = rest;
   const isWhole = open?.key === "(" ? close?.key === ")" && !extra : open?.key === "=" && !close;
   if (!TABLE_PRAGMAS.has(pragma) || !argument || !isWhole) return survey(`PRAGMA ${pragma}`);
-  return { tables: [[...name.slice(0, -1), unquote(argument)].map(foldCase)], functions: [] };
+  return { tables: [[...name.slice(0, -1), unquote(argument)].map(foldAscii)], functions: [] };
 }
 
 /** Every SHOW only reads. A call or a subquery in its WHERE might not, and either needs brackets. */
 function readShow(tokens: readonly Token[]): Reading {
-  if (tokens.some(({ key }) => key === "(")) throw new Refusal({ code: "sql.show_brackets" });
+  if (tokens.some(({ key }) => key === "(")) throw new SqlRefusal({ code: "sql.show_brackets" });
   const keys = tokens.slice(0, 4).map(({ key }) => `${key} `);
   const secret = SECRET_SHOW.exec(keys.join(""));
   if (secret) throw showsSecrets(`SHOW ${secret[0].trim()}`);
@@ -51,7 +51,7 @@ function refuseSecretVariables(tokens: readonly Token[]): void {
   const text = like?.key === "LIKE" && pattern && !extra ? unquote(pattern) : "";
   // Only the letters before the first wildcard are certain, and LIKE may take an accented letter for a plain one.
   if (startsSecretMysqlVariable(/^[a-z\d]*/i.exec(text)?.[0] ?? "")) {
-    throw new Refusal({ code: "sql.secret_variables" });
+    throw new SqlRefusal({ code: "sql.secret_variables" });
   }
 }
 

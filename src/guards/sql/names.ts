@@ -1,4 +1,4 @@
-import { type Dialect, foldCase, type Name } from "./reading.js";
+import { type Dialect, foldAscii, type Name } from "./reading.js";
 import { isSecretTable } from "./secrets.js";
 
 const PART = '"(?:[^"]|"")+"|`(?:[^`]|``)+`|\\[[^\\]]+\\]|[^\\s."`[\\]*,();]+';
@@ -17,26 +17,26 @@ export function parseName(text: string, dialect: Dialect, of: "table" | "functio
     const mark = /^["`[]/.exec(part)?.[0];
     const bare = mark ? part.slice(1, -1).replaceAll(mark === "[" ? "]]" : mark + mark, mark) : part;
     const keepsCase = dialect === "postgres" ? mark !== undefined : dialect === "mysql" && of === "table";
-    return keepsCase ? bare : foldCase(bare);
+    return keepsCase ? bare : foldAscii(bare);
   });
 }
 
-export function keyOf(name: Name): string {
+export function nameKey(name: Name): string {
   return JSON.stringify(name);
 }
 
 /** Tells whether a table is among the policy's `tables`. One that holds credentials must be there by name. */
 export function tableMatcher(tables: readonly string[], dialect: Dialect): (name: Name) => boolean {
   const parse = (text: string): Name => parseName(text, dialect, "table");
-  const schemas = new Set(tables.filter((text) => WHOLE_SCHEMA.test(text)).map((text) => keyOf(parse(text))));
+  const schemas = new Set(tables.filter((text) => WHOLE_SCHEMA.test(text)).map((text) => nameKey(parse(text))));
   const named = tables.filter((text) => !WHOLE_SCHEMA.test(text));
-  const listed = new Set(named.map((text) => keyOf(qualify(parse(text), dialect))));
+  const listed = new Set(named.map((text) => nameKey(qualify(parse(text), dialect))));
   return (name) => {
     const full = qualify(name, dialect);
-    if (listed.has(keyOf(full))) return true;
+    if (listed.has(nameKey(full))) return true;
     if (isSecretTable(name, dialect)) return false;
     if (dialect === "sqlite" && SQLITE_OWN_TABLE.test(full.at(-1) ?? "")) return false;
-    return schemas.has(keyOf(full.slice(0, -1)));
+    return schemas.has(nameKey(full.slice(0, -1)));
   };
 }
 

@@ -1,5 +1,5 @@
 import type { A_Indirection, ColumnRef, Node, RangeFunction } from "libpg-query";
-import { type FunctionUse, Refusal, words } from "./reading.js";
+import { type FunctionUse, SqlRefusal, words } from "./reading.js";
 
 /** Functions whose one column is named after the alias, or after the function where there is no alias. */
 const NAMED_BY_ALIAS = words(`
@@ -27,7 +27,7 @@ export class FieldCalls {
     const call = first && "List" in first ? first.List.items?.[0] : undefined;
     const name = call && "FuncCall" in call ? namesOf(call.FuncCall.funcname).at(-1) : undefined;
     const source = alias?.aliasname ?? name;
-    if (source === undefined) throw new Refusal({ code: "sql.no_alias" });
+    if (source === undefined) throw new SqlRefusal({ code: "sql.no_alias" });
     if (coldeflist || functions.length > 1 || GIVES_ROWS.test(name ?? "")) return;
     const declared = namesOf(alias?.colnames);
     if (declared.length === 0 && NAMED_BY_ALIAS.has(name ?? "")) declared.push(source);

@@ -13,7 +13,7 @@ import {
   notOneStatement,
   type Reader,
   type Reading,
-  Refusal,
+  SqlRefusal,
   showsSecrets,
   unknownConstruct,
   unparsable,
@@ -66,7 +66,7 @@ function refuseAmbiguousBackslash(sql: string): void {
     if (!escaped) continue;
     const rest = token.slice(escaped.index + escaped[0].length) + bytes.toString("utf8", end);
     if (rest.split("'").length % 2 === 1 && !/\\'|--|\/\*|[$"]/.test(rest)) return;
-    throw new Refusal({ code: "sql.postgres_backslash" });
+    throw new SqlRefusal({ code: "sql.postgres_backslash" });
   }
 }
 
@@ -110,9 +110,9 @@ class Walk {
   private note(key: string, node: Record<string, never>, ctes: ReadonlySet<string>): void {
     switch (key) {
       case "intoClause":
-        throw new Refusal({ code: "sql.into" });
+        throw new SqlRefusal({ code: "sql.into" });
       case "lockingClause":
-        throw new Refusal({ code: "sql.lock" });
+        throw new SqlRefusal({ code: "sql.lock" });
       case "VariableShowStmt":
         if (isSecretPostgresSetting(node.name ?? "")) throw showsSecrets(`SHOW ${node.name}`);
         this.reading.survey = { code: "sql.survey", params: { construct: "SHOW" } };
@@ -133,7 +133,7 @@ class Walk {
       case "SortBy": {
         const [schema, operator] = namesOf(node.name ?? node.operName ?? node.useOp);
         if (operator !== undefined && schema !== "pg_catalog") {
-          throw new Refusal({ code: "sql.operator" });
+          throw new SqlRefusal({ code: "sql.operator" });
         }
         break;
       }
@@ -149,10 +149,10 @@ class Walk {
     }
   }
 
-  private refusalOf(node: string): Refusal {
+  private refusalOf(node: string): SqlRefusal {
     if (!node.endsWith("Stmt")) return unknownConstruct(node);
     if (/^(?:Insert|Update|Delete|Merge)Stmt$/.test(node)) return notARead(node.replace("Stmt", "").toUpperCase());
     const first = scanSync(this.sql).tokens.find(({ text }) => /^\w/.test(text))?.text ?? node;
-    return /^explain$/i.test(first) ? new Refusal({ code: "sql.explains_write" }) : notARead(first.toUpperCase());
+    return /^explain$/i.test(first) ? new SqlRefusal({ code: "sql.explains_write" }) : notARead(first.toUpperCase());
   }
 }

@@ -25,34 +25,34 @@ export interface Reading {
 export type Reader = (sql: string) => Reading;
 
 /** Thrown for a statement that no policy permits. */
-export class Refusal extends Error {
+export class SqlRefusal extends Error {
   constructor(readonly finding: SqlFinding) {
     super(finding.code);
   }
 }
 
-export function notOneStatement(count: number): Refusal {
-  return new Refusal(count === 0 ? { code: "sql.empty" } : { code: "sql.several", params: { count } });
+export function notOneStatement(count: number): SqlRefusal {
+  return new SqlRefusal(count === 0 ? { code: "sql.empty" } : { code: "sql.several", params: { count } });
 }
 
-export function notARead(construct: string): Refusal {
-  return new Refusal({ code: "sql.not_read", params: { construct } });
+export function notARead(construct: string): SqlRefusal {
+  return new SqlRefusal({ code: "sql.not_read", params: { construct } });
 }
 
-export function showsSecrets(construct: string): Refusal {
-  return new Refusal({ code: "sql.secret_construct", params: { construct } });
+export function showsSecrets(construct: string): SqlRefusal {
+  return new SqlRefusal({ code: "sql.secret_construct", params: { construct } });
 }
 
-export function unparsable(error: string): Refusal {
-  return new Refusal({ code: "sql.unparsable", params: { error } });
+export function unparsable(error: string): SqlRefusal {
+  return new SqlRefusal({ code: "sql.unparsable", params: { error } });
 }
 
-export function unknownConstruct(construct: string): Refusal {
-  return new Refusal({ code: "sql.unknown_construct", params: { construct } });
+export function unknownConstruct(construct: string): SqlRefusal {
+  return new SqlRefusal({ code: "sql.unknown_construct", params: { construct } });
 }
 
 /** Databases fold only ASCII letters, whereas `toLowerCase` would turn the Kelvin sign into a k. */
-export function foldCase(text: string): string {
+export function foldAscii(text: string): string {
   return text.replace(/[A-Z]+/g, (letters) => letters.toLowerCase());
 }
 

@@ -1,4 +1,4 @@
-import { type Dialect, foldCase, type Name, words } from "./reading.js";
+import { type Dialect, foldAscii, type Name, words } from "./reading.js";
 
 /** Where a database keeps credentials: its accounts, its settings, and the text of other sessions' statements. */
 
@@ -31,7 +31,7 @@ export function isSecretTable(name: Name, dialect: Dialect): boolean {
   const table = name.at(-1) ?? "";
   if (dialect === "postgres") return POSTGRES_TABLES.has(table) || POSTGRES_COPIES.test(table);
   if (dialect === "sqlite") return SQLITE_TABLES.has(table);
-  return MYSQL_TABLES.get(foldCase(name.at(-2) ?? ""))?.test(foldCase(table)) ?? false;
+  return MYSQL_TABLES.get(foldAscii(name.at(-2) ?? ""))?.test(foldAscii(table)) ?? false;
 }
 
 /** A name with a dot is an extension's or an application's, which may keep anything there. */
@@ -41,10 +41,10 @@ export function isSecretPostgresSetting(name: string): boolean {
 
 /** `text` is such as `@@global.report_password`. */
 export function isSecretMysqlVariable(text: string): boolean {
-  return MYSQL_VARIABLES.has(foldCase(text).split(/[@.]/).at(-1) ?? "");
+  return MYSQL_VARIABLES.has(foldAscii(text).split(/[@.]/).at(-1) ?? "");
 }
 
 /** Whether a system variable whose name starts so may hold a credential. */
 export function startsSecretMysqlVariable(start: string): boolean {
-  return [...MYSQL_VARIABLES].some((name) => name.startsWith(foldCase(start)));
+  return [...MYSQL_VARIABLES].some((name) => name.startsWith(foldAscii(start)));
 }

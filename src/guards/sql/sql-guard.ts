@@ -4,7 +4,7 @@ import { type Guard, PASS, refuse, type Verdict } from "../guard.js";
 import { inThread } from "../threads/pool.js";
 import { TaskFailure } from "../threads/thread.js";
 import { builtInKind } from "./functions/built-ins.js";
-import { keyOf, POLICY_NAME, parseName, tableMatcher, WHOLE_SCHEMA } from "./names.js";
+import { nameKey, POLICY_NAME, parseName, tableMatcher, WHOLE_SCHEMA } from "./names.js";
 import { DIALECTS, type FunctionUse, type Name, type Reading } from "./reading.js";
 import { isSecretPostgresSetting, isSecretTable } from "./secrets.js";
 
@@ -34,14 +34,14 @@ export const sqlOptions = z.strictObject({
 export function createSqlGuard(options: z.output<typeof sqlOptions>): Guard {
   const { dialect, tables, functions = [] } = options;
   const mayRead = tables ? tableMatcher(tables, dialect) : (name: Name): boolean => !isSecretTable(name, dialect);
-  const extraFunctions = new Set(functions.map((text) => keyOf(parseName(text, dialect, "function"))));
+  const extraFunctions = new Set(functions.map((text) => nameKey(parseName(text, dialect, "function"))));
 
   function mayCall(use: FunctionUse): boolean {
     const kind = builtInKind(use, dialect);
     return (
       kind === "harmless" ||
       (kind === "survey" && !tables && !mayShowSecretSetting(use)) ||
-      extraFunctions.has(keyOf(use.name))
+      extraFunctions.has(nameKey(use.name))
     );
   }
 

@@ -1,6 +1,6 @@
 import { init, parse } from "@guanmingchiu/sqlparser-ts";
 import { readIntrospection } from "./introspection.js";
-import { notARead, notOneStatement, type Reader, Refusal, showsSecrets, unparsable, words } from "./reading.js";
+import { notARead, notOneStatement, type Reader, SqlRefusal, showsSecrets, unparsable, words } from "./reading.js";
 import { respell } from "./respell.js";
 import { isSecretMysqlVariable } from "./secrets.js";
 import { readTree } from "./statement-tree.js";
@@ -43,15 +43,16 @@ function refuseReservedWords(tokens: readonly Token[], dialect: TokenDialect): v
   tokens.forEach(({ key, text }, index) => {
     const before = tokens[index - 1]?.key;
     const after = tokens[index + 1]?.key;
-    if (key === "FOR" && (after === "UPDATE" || after === "SHARE")) throw new Refusal({ code: "sql.lock" });
+    if (key === "FOR" && (after === "UPDATE" || after === "SHARE")) throw new SqlRefusal({ code: "sql.lock" });
     if (key === "UPDATE" || key === "DELETE" || (key === "INSERT" && after !== "(")) throw notARead(key);
-    if (key === "INTO") throw before === "REPLACE" ? notARead(before) : new Refusal({ code: "sql.into" });
-    if (key === ":=") throw new Refusal({ code: "sql.assignment" });
+    if (key === "INTO") throw before === "REPLACE" ? notARead(before) : new SqlRefusal({ code: "sql.into" });
+    if (key === ":=") throw new SqlRefusal({ code: "sql.assignment" });
     if (dialect !== "mysql") return;
-    if (key === "LOCK") throw new Refusal({ code: "sql.lock" });
+    if (key === "LOCK") throw new SqlRefusal({ code: "sql.lock" });
     if (key === "PROCEDURE" && tokens[0]?.key !== "SHOW") throw notARead(key);
     const isNextValue = key === "VALUE" && before === "NEXT" && after === "FOR";
-    if (isNextValue || (before === "." && /^\W?nextval\W?$/i.test(text))) throw new Refusal({ code: "sql.sequence" });
+    if (isNextValue || (before === "." && /^\W?nextval\W?$/i.test(text)))
+      throw new SqlRefusal({ code: "sql.sequence" });
   });
 }
 
@@ -65,7 +66,7 @@ function refuseLongChain(tokens: readonly Token[]): void {
     else if (key === ")") open.pop();
     else if (counts && CHAINING.has(key)) {
       const count = (counts.get(key) ?? 0) + 1;
-      if (count > LONGEST_CHAIN) throw new Refusal({ code: "sql.too_complex" });
+      if (count > LONGEST_CHAIN) throw new SqlRefusal({ code: "sql.too_complex" });
       counts.set(key, count);
       if (key === "OR") counts.delete("AND");
     } else if (key === "," || key === "WHEN" || key === "SELECT") counts?.clear();
@@ -82,6 +83,6 @@ function parseTokens(tokens: readonly Token[], dialect: TokenDialect): unknown {
     const detail = /^sql parser error: (.*?)(?: at Line: \d+, Column: \d+)?$/s.exec((error as Error).message)?.[1];
     throw detail === undefined ? error : unparsable(detail.replace(/found: ;$/, "found the end"));
   }
-  if (statements.length !== 2) throw new Refusal({ code: "sql.stray_end" });
+  if (statements.length !== 2) throw new SqlRefusal({ code: "sql.stray_end" });
   return statements[0];
 }

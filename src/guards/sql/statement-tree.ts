@@ -1,4 +1,4 @@
-import { foldCase, type Reading, Refusal, unknownConstruct, words } from "./reading.js";
+import { foldAscii, type Reading, SqlRefusal, unknownConstruct, words } from "./reading.js";
 import type { TokenDialect } from "./tokens.js";
 
 /** Every kind of node that a read may hold. The parser knows many more, from other databases. */
@@ -59,8 +59,8 @@ class Walk {
     for (const [key, child] of Object.entries(node)) {
       if (key === "with" || INERT.has(key) || child === undefined || child === null) continue;
       if (/^[A-Z]/.test(key) && !READ_NODES.has(key)) throw unknownConstruct(key);
-      if (key === "into") throw new Refusal({ code: "sql.into" });
-      if (key === "locks" && child.length > 0) throw new Refusal({ code: "sql.lock" });
+      if (key === "into") throw new SqlRefusal({ code: "sql.into" });
+      if (key === "locks" && child.length > 0) throw new SqlRefusal({ code: "sql.lock" });
       if (key === "Table") this.noteTable(child, ctes);
       if (key === "ExplainTable") this.noteTable({ name: child.table_name }, ctes);
       if (key === "Function") this.noteFunction(child, "call");
@@ -90,30 +90,30 @@ class Walk {
       this.noteFunction(table, "table");
       return;
     }
-    const isDual = this.dialect === "mysql" && foldCase(last) === "dual" && !table.name[0]?.Identifier?.quote_style;
+    const isDual = this.dialect === "mysql" && foldAscii(last) === "dual" && !table.name[0]?.Identifier?.quote_style;
     if (name.length > 1 || !(isDual || ctes.has(last))) this.reading.tables.push(name);
   }
 
   private noteFunction(call: Named, form: "call" | "table"): void {
-    this.reading.functions.push({ name: partsOf(call).map(foldCase), form });
+    this.reading.functions.push({ name: partsOf(call).map(foldAscii), form });
   }
 
   /** MySQL tells tables apart by case, at least on Linux. */
   private fold(name: string): string {
-    return this.dialect === "sqlite" ? foldCase(name) : name;
+    return this.dialect === "sqlite" ? foldAscii(name) : name;
   }
 }
 
 function partsOf({ name }: Named): string[] {
   if (!Array.isArray(name)) throw unknownConstruct("TABLE");
   return name.map((part) => {
-    if (!part.Identifier) throw new Refusal({ code: "sql.computed_name" });
+    if (!part.Identifier) throw new SqlRefusal({ code: "sql.computed_name" });
     return part.Identifier.value;
   });
 }
 
 function refuseKeywordAsName({ value, quote_style }: Partial<Identifier>): void {
-  if (typeof value === "string" && !quote_style && LEADS_TO_TABLE.has(foldCase(value))) {
-    throw new Refusal({ code: "sql.keyword_as_name", params: { keyword: value } });
+  if (typeof value === "string" && !quote_style && LEADS_TO_TABLE.has(foldAscii(value))) {
+    throw new SqlRefusal({ code: "sql.keyword_as_name", params: { keyword: value } });
   }
 }

@@ -1,4 +1,4 @@
-import { Refusal } from "./reading.js";
+import { SqlRefusal } from "./reading.js";
 
 export type TokenDialect = "mysql" | "sqlite";
 
@@ -9,7 +9,7 @@ export interface Token {
   key?: string;
 }
 
-type Rule = [kind: Token["kind"] | "skip" | Refusal, pattern: RegExp];
+type Rule = [kind: Token["kind"] | "skip" | SqlRefusal, pattern: RegExp];
 
 const NAME_PART = String.raw`[\w$\p{L}\p{M}\p{N}]`;
 const DECIMAL = String.raw`(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?`;
@@ -27,10 +27,10 @@ const SYMBOL: Rule = ["symbol", /->>?|<=>|<[>=<]|>[=>]|[!=:]=|\|\||&&|\/(?!\*)|[
 const RULES: Record<TokenDialect, readonly Rule[]> = {
   mysql: [
     SPACE,
-    [new Refusal({ code: "sql.executable_comment" }), /\/\*M?!/iy],
+    [new SqlRefusal({ code: "sql.executable_comment" }), /\/\*M?!/iy],
     // A hint has a lexer of its own, and SET_VAR can change how the rest is run.
     ["skip", /\/\*\+(?![^*]*(?:SET_VAR|RESOURCE_GROUP))[\w\s(),@.]*\*\//iy],
-    [new Refusal({ code: "sql.hint" }), /\/\*\+/y],
+    [new SqlRefusal({ code: "sql.hint" }), /\/\*\+/y],
     BLOCK_COMMENT,
     ["skip", /(?:#|--(?![!-~\u0080-\uffff]))[^\n]*/y],
     HEX_STRING,
@@ -66,7 +66,7 @@ export function tokenize(sql: string, dialect: TokenDialect): Token[] {
   for (let position = 0; position < sql.length; ) {
     const [kind, text] = matchAt(sql, position, RULES[dialect]);
     position += text.length;
-    if (kind instanceof Refusal) throw kind;
+    if (kind instanceof SqlRefusal) throw kind;
     if (kind === "skip") continue;
     if (kind === "quoted" && dialect === "mysql") refuseEscapedQuote(text);
     const isKeyword = kind === "word" && /^\w+$/.test(text) && sql[position - text.length - 1] !== ".";
@@ -82,13 +82,13 @@ function matchAt(sql: string, position: number, rules: readonly Rule[]): [Rule[0
     if (match) return [kind, match[0]];
   }
   const rest = sql.slice(position);
-  throw new Refusal({ code: /^(?:['"`]|\/\*)/.test(rest) ? "sql.unclosed" : "sql.unexpected", params: { rest } });
+  throw new SqlRefusal({ code: /^(?:['"`]|\/\*)/.test(rest) ? "sql.unclosed" : "sql.unexpected", params: { rest } });
 }
 
 /** NO_BACKSLASH_ESCAPES and ANSI_QUOTES each change where such a string ends. */
 function refuseEscapedQuote(text: string): void {
   if (text[0] !== "`" && text.replaceAll("\\\\", "").includes(`\\${text[0]}`)) {
-    throw new Refusal({ code: "sql.mysql_backslash" });
+    throw new SqlRefusal({ code: "sql.mysql_backslash" });
   }
 }
 

@@ -6,7 +6,7 @@ import type { JsonSchema } from "../../model/json.js";
 import type { Verdict } from "../guard.js";
 import type { Job } from "../shell/line.js";
 import type { ShellOptions } from "../shell/options.js";
-import { type Dialect, type Reader, type Reading, Refusal } from "../sql/reading.js";
+import { type Dialect, type Reader, type Reading, SqlRefusal } from "../sql/reading.js";
 import type { TextOptions } from "../text/text-guard.js";
 import type { UrlOptions } from "../url.js";
 
@@ -29,7 +29,7 @@ function reading(read: Reader): Signatures[Dialect] {
     try {
       return { reading: read(sql) };
     } catch (error) {
-      if (error instanceof Refusal) return { refusal: error.finding };
+      if (error instanceof SqlRefusal) return { refusal: error.finding };
       throw error;
     }
   };

@@ -1,6 +1,6 @@
 import { isIPv4, isIPv6 } from "node:net";
 import { type Overload, overload } from "./overload.js";
-import { Address, EvaluationFailure, Network } from "./values.js";
+import { EvaluationFailure, IpAddress, Network } from "./values.js";
 
 /**
  * IP addresses and networks, as in Kubernetes' CEL library. They are only parsed: no name is resolved. `BlockList` is
@@ -19,18 +19,18 @@ function shortForm(text: string): string {
 }
 
 /** Zones, IPv4-mapped addresses and leading zeros are refused, since programs disagree on what they mean. */
-function readAddress(text: string): Address | undefined {
+function readAddress(text: string): IpAddress | undefined {
   if (text.length > LONGEST_TEXT) return undefined;
   if (isIPv4(text)) {
     const bits = text.split(".").reduce((sum, octet) => (sum << 8n) | BigInt(octet), 0n);
-    return new Address(4, bits, text);
+    return new IpAddress(4, bits, text);
   }
   if (text.includes("%") || !isIPv6(text)) return undefined;
   const canonical = shortForm(text);
   const [head = [], tail = []] = canonical.split("::").map((half) => half.split(":").filter(Boolean));
   const groups = [...head, ...Array<string>(8 - head.length - tail.length).fill("0"), ...tail];
   const bits = groups.reduce((sum, group) => (sum << 16n) | BigInt(`0x${group}`), 0n);
-  return bits >> 32n === 0xffffn ? undefined : new Address(6, bits, canonical);
+  return bits >> 32n === 0xffffn ? undefined : new IpAddress(6, bits, canonical);
 }
 
 /** Bits after the prefix are kept, as in `10.1.2.3/8`. */
@@ -40,7 +40,7 @@ function readNetwork(text: string): Network | undefined {
   return address && Number(length) <= WIDTH[address.family] ? new Network(address, Number(length)) : undefined;
 }
 
-function toAddress(text: string): Address {
+function toAddress(text: string): IpAddress {
   const address = readAddress(text);
   if (address) return address;
   throw new EvaluationFailure(
@@ -56,7 +56,7 @@ function toNetwork(text: string): Network {
   );
 }
 
-function containsAddress({ address: base, prefixLength }: Network, { family, bits }: Address): boolean {
+function containsAddress({ address: base, prefixLength }: Network, { family, bits }: IpAddress): boolean {
   return base.family === family && (base.bits ^ bits) >> BigInt(WIDTH[family] - prefixLength) === 0n;
 }
 
@@ -69,10 +69,10 @@ function masked({ address: { family, bits }, prefixLength }: Network): Network {
   const kept = (bits >> hostBits) << hostBits;
   const hex = kept.toString(16).padStart(WIDTH[family] / 4, "0");
   const text = family === 4 ? Buffer.from(hex, "hex").join(".") : shortForm(hex.replace(/.{4}(?!$)/g, "$&:"));
-  return new Network(new Address(family, kept, text), prefixLength);
+  return new Network(new IpAddress(family, kept, text), prefixLength);
 }
 
-function within(...written: string[]): (address: Address) => boolean {
+function within(...written: string[]): (address: IpAddress) => boolean {
   const networks = written.map(toNetwork);
   return (address) => networks.some((network) => containsAddress(network, address));
 }
@@ -83,16 +83,16 @@ const isLinkLocalUnicast = within("169.254.0.0/16", "fe80::/10");
 const isMulticastOrBroadcast = within("224.0.0.0/4", "255.255.255.255/32", "ff00::/8");
 
 /** In IPv6, the third digit holds flags and the fourth the scope. */
-function isLinkLocalMulticast({ family, bits }: Address): boolean {
+function isLinkLocalMulticast({ family, bits }: IpAddress): boolean {
   return family === 4 ? bits >> 8n === 0xe00000n : ((bits >> 112n) & 0xff0fn) === 0xff02n;
 }
 
 /** Private networks count as global, as they do in Kubernetes. */
-function isGlobalUnicast(address: Address): boolean {
+function isGlobalUnicast(address: IpAddress): boolean {
   return ![isUnspecified, isLoopback, isLinkLocalUnicast, isMulticastOrBroadcast].some((test) => test(address));
 }
 
-function onAddress(test: (address: Address) => boolean): Overload[] {
+function onAddress(test: (address: IpAddress) => boolean): Overload[] {
   return [overload(["ip"], "boolean", ([address]) => test(address))];
 }
 

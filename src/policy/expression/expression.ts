@@ -1,4 +1,4 @@
-import { withOneTimeLimit, withOwnTimeLimit } from "../../guards/pattern/pattern.js";
+import { withOneTimeLimit, withOwnTimeLimit } from "../../guards/pattern/time-limit.js";
 import type { ArgumentPath } from "../../model/argument-path.js";
 import type { Json } from "../../model/json.js";
 import { TreeCompiler } from "./compiler.js";

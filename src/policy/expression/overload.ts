@@ -1,4 +1,14 @@
-import type { Address, Duration, Kind, Network, StepBudget, Timestamp, TypeValue, Value, ValueMap } from "./values.js";
+import type {
+  Duration,
+  IpAddress,
+  Kind,
+  Network,
+  StepBudget,
+  Timestamp,
+  TypeValue,
+  Value,
+  ValueMap,
+} from "./values.js";
 
 interface ValueOfKind {
   null: null;
@@ -8,7 +18,7 @@ interface ValueOfKind {
   timestamp: Timestamp;
   type: TypeValue;
   duration: Duration;
-  ip: Address;
+  ip: IpAddress;
   cidr: Network;
   list: readonly Value[];
   map: ValueMap;

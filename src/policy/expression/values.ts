@@ -40,7 +40,7 @@ export class Timestamp {
 }
 
 /** What `ip()` gives. `text` is its one canonical spelling. */
-export class Address {
+export class IpAddress {
   readonly family: 4 | 6;
   readonly bits: bigint;
   readonly text: string;
@@ -54,19 +54,19 @@ export class Address {
 
 /** What `cidr()` gives. */
 export class Network {
-  readonly address: Address;
+  readonly address: IpAddress;
   readonly prefixLength: number;
   readonly text: string;
 
-  constructor(address: Address, prefixLength: number) {
+  constructor(address: IpAddress, prefixLength: number) {
     this.address = address;
     this.prefixLength = prefixLength;
     this.text = `${address.text}/${prefixLength}`;
   }
 }
 
-function isAddressOrNetwork(value: Value | undefined): value is Address | Network {
-  return value instanceof Address || value instanceof Network;
+function isAddressOrNetwork(value: Value | undefined): value is IpAddress | Network {
+  return value instanceof IpAddress || value instanceof Network;
 }
 
 /** What `type(x)` gives. It is not text, so it never equals an argument. */
@@ -79,7 +79,17 @@ export class TypeValue {
 }
 
 export type Value =
-  null | boolean | number | string | Timestamp | Duration | Address | Network | TypeValue | readonly Value[] | ValueMap;
+  | null
+  | boolean
+  | number
+  | string
+  | Timestamp
+  | Duration
+  | IpAddress
+  | Network
+  | TypeValue
+  | readonly Value[]
+  | ValueMap;
 
 export type MapKey = string | number;
 
@@ -96,7 +106,7 @@ export function kindOf(value: Value): Kind {
   if (Array.isArray(value)) return "list";
   if (value instanceof Timestamp) return "timestamp";
   if (value instanceof TypeValue) return "type";
-  if (value instanceof Address) return "ip";
+  if (value instanceof IpAddress) return "ip";
   if (value instanceof Network) return "cidr";
   return value instanceof Duration ? "duration" : "map";
 }
@@ -176,7 +186,7 @@ export function lookUp(map: ValueMap, key: MapKey, prefix: string = ""): Value |
 
 /** Answering "not equal" for text would quietly switch off a rule such as `ip(args.host) in facts.blocked`. */
 function areSameAddress(one: Value, other: Value): boolean {
-  if (kindOf(one) === kindOf(other)) return (one as Address).text === (other as Address).text;
+  if (kindOf(one) === kindOf(other)) return (one as IpAddress).text === (other as IpAddress).text;
   const [first, second] = [one, other].map((value) => describeKind(kindOf(value)));
   throw new EvaluationFailure(`compares ${first} with ${second}; convert one with ip(), cidr() or string()`);
 }

@@ -21,7 +21,7 @@ import { checkNameSpelling } from "./misspelt-names.js";
 import { pathFrom } from "./paths.js";
 import { readPrincipals } from "./principals.js";
 import { readMasker } from "./privacy-settings.js";
-import { recordOf } from "./record.js";
+import { policyRecordOf } from "./record.js";
 import { readRules } from "./rules.js";
 import { readServiceSettings } from "./service-settings.js";
 import { checkTokenLookups } from "./services.js";
@@ -94,7 +94,7 @@ export async function compile(
   const store = place.store ?? storeAt(draft, top.store, baseDir);
   const credentials = credentialsIn(draft);
   await pause();
-  const record = await recordOf(draft, credentials, documents);
+  const record = await policyRecordOf(draft, credentials, documents);
   await pause();
   return {
     ...record,

@@ -1,7 +1,7 @@
 import { formatPath } from "../../model/argument-path.js";
 import { isJsonObject, type Json, type JsonObject } from "../../model/json.js";
 import type { Location, Path, PolicyProblem, Purpose } from "../problems.js";
-import { type Layer, type Merged, mergeLayers, type Origin } from "./layers.js";
+import { type ItemOrigin, type Layer, type Merged, mergeLayers } from "./layers.js";
 
 export interface Mistake extends PolicyProblem {
   /** The first purpose that cannot do without this being right. */
@@ -142,7 +142,7 @@ export class Draft {
   }
 
   /** Where the list item on the way to `path` was written, and `path` as that layer has it. */
-  #originOf(path: Path): (Origin & { path: Path }) | undefined {
+  #originOf(path: Path): (ItemOrigin & { path: Path }) | undefined {
     let value: Json | undefined = this.written;
     for (const [depth, step] of path.entries()) {
       const origin = typeof step === "number" ? this.#origins.get(Object(value))?.[step] : undefined;

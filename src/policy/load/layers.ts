@@ -17,7 +17,7 @@ export interface Layer {
 }
 
 /** Where an item of a merged list was written: in which layer, and at which index, unless it had no brackets. */
-export interface Origin {
+export interface ItemOrigin {
   layer: number;
   index?: number;
 }
@@ -25,7 +25,7 @@ export interface Origin {
 export interface Merged {
   value: JsonObject;
   /** For each list that several layers may add to, where each item came from. */
-  origins: WeakMap<object, Origin[]>;
+  origins: WeakMap<object, ItemOrigin[]>;
 }
 
 const PROTECTIONS: ReadonlySet<unknown> = new Set(["guards", "labels", "sensitive", "result.hide", "result.max_size"]);

@@ -15,7 +15,7 @@ const LEFT_OUT = "[left out]";
 /** Anyone who reads the log can test guesses against a digest. Random text of this length is out of their reach. */
 const SHORTEST_UNGUESSABLE = 20;
 
-export async function recordOf(
+export async function policyRecordOf(
   draft: Draft,
   credentials: readonly string[],
   documents: ReadonlyMap<string, { digest: string }>,

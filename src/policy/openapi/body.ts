@@ -3,7 +3,7 @@ import { listOf } from "../../model/text.js";
 import { type BodyFormat, type Field, MEDIA_TYPES } from "../../runners/http/request-body.js";
 import { PLAIN } from "../../runners/http/styles.js";
 import { type ApiDocument, isTrue, type Operation } from "./document.js";
-import { type Declared, styleOf } from "./parameters.js";
+import { type DeclaredParameter, styleOf } from "./parameters.js";
 import { closed, FILE_SCHEMA, fileOfFamily, type RequestSchemas } from "./schemas.js";
 
 /** An operation's request body: which of its media types is sent, and what a model gives for it. */
@@ -29,7 +29,11 @@ function preferred(mediaTypes: readonly string[]): string | undefined {
   return order.flatMap((pattern) => mediaTypes.filter((type) => pattern.test(essenceOf(type))))[0];
 }
 
-function swaggerBody({ root }: ApiDocument, { node }: Operation, parameters: Declared[]): DeclaredBody | undefined {
+function swaggerBody(
+  { root }: ApiDocument,
+  { node }: Operation,
+  parameters: DeclaredParameter[],
+): DeclaredBody | undefined {
   const consumes = [node.consumes ?? root.consumes ?? []].flat().map(scalarText);
   const fields = parameters.filter((parameter) => parameter.in === "formData");
   const [body, ...others] = parameters.filter((parameter) => parameter.in === "body");
@@ -57,7 +61,7 @@ function swaggerBody({ root }: ApiDocument, { node }: Operation, parameters: Dec
 export function declaredBody(
   document: ApiDocument,
   operation: Operation,
-  parameters: Declared[],
+  parameters: DeclaredParameter[],
 ): DeclaredBody | undefined {
   if (document.isSwagger) return swaggerBody(document, operation, parameters);
   const { content, required, description } = document.resolve(operation.node.requestBody);

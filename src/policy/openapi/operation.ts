@@ -7,7 +7,14 @@ import type { Parameter, RequestLayout } from "../../runners/http/request-layout
 import { parseUrlTemplate } from "../../runners/http/url-template.js";
 import { compileBody, declaredBody } from "./body.js";
 import type { ApiDocument, Operation } from "./document.js";
-import { acceptedType, type Declared, declaredParameters, isOffered, reservedInQuery, styleOf } from "./parameters.js";
+import {
+  acceptedType,
+  type DeclaredParameter,
+  declaredParameters,
+  isOffered,
+  reservedInQuery,
+  styleOf,
+} from "./parameters.js";
 import { otherOperationTest } from "./routes.js";
 import { RequestSchemas } from "./schemas.js";
 
@@ -58,7 +65,7 @@ function described(schema: JsonObject, description: Json | undefined): JsonObjec
 }
 
 /** Each parameter's own name where that is free, and otherwise one such as `query_id`. */
-function argumentNames(parameters: readonly Declared[], hasBody: boolean): string[] {
+function argumentNames(parameters: readonly DeclaredParameter[], hasBody: boolean): string[] {
   const taken = new Set(["__proto__", ...(hasBody ? [BODY] : [])]);
   const own = new Set(parameters.map(({ name }) => name));
   return parameters.map(({ name, in: place }) => {
@@ -86,7 +93,7 @@ function compile(document: ApiDocument, operation: Operation, api: ApiSettings):
   const inPath = [...new Set([...path.matchAll(/\{([^{}]+)\}/g)].map(([, name]) => name as string))];
   const undeclared = { in: "path", isRequired: true, schema: { type: "string" }, node: {} };
   const others = declared.filter((one) => one.in !== "path" && isOffered(document, one, fixed));
-  const offered: Declared[] = [
+  const offered: DeclaredParameter[] = [
     ...inPath.map((name) => declared.find((one) => one.in === "path" && one.name === name) ?? { ...undeclared, name }),
     ...PLACES.flatMap((place) => others.filter((one) => one.in === place)),
   ];

@@ -7,7 +7,7 @@ import { type ApiDocument, isTrue, type Operation } from "./document.js";
 
 /** An operation's parameters, and which of them a model may set. */
 
-export interface Declared {
+export interface DeclaredParameter {
   name: string;
   in: string;
   isRequired: boolean;
@@ -48,8 +48,8 @@ function foldHeader(name: string): string {
 }
 
 /** Those of its path, then its own, which replace them. */
-export function declaredParameters(document: ApiDocument, { node, pathItem }: Operation): Declared[] {
-  const all = [pathItem.parameters ?? [], node.parameters ?? []].flat().map((written): [string, Declared] => {
+export function declaredParameters(document: ApiDocument, { node, pathItem }: Operation): DeclaredParameter[] {
+  const all = [pathItem.parameters ?? [], node.parameters ?? []].flat().map((written): [string, DeclaredParameter] => {
     const parameter = document.resolve(written);
     const [name, place] = [scalarText(parameter.name ?? ""), scalarText(parameter.in ?? "")];
     if (name === "" && place !== "body") throw new Error("a parameter has no name");
@@ -66,7 +66,7 @@ export function declaredParameters(document: ApiDocument, { node, pathItem }: Op
 }
 
 /** Some services list the values of `Accept` that they take, and refuse any other. */
-export function acceptedType(document: ApiDocument, parameters: readonly Declared[]): string | undefined {
+export function acceptedType(document: ApiDocument, parameters: readonly DeclaredParameter[]): string | undefined {
   const accept = parameters.find(({ name, in: place }) => place === "header" && foldHeader(name) === "accept");
   const choices = [document.resolve(accept?.schema).enum ?? []].flat().map(scalarText).filter(fitsHeader);
   return choices.find((choice) => choice.includes("json")) ?? choices[0];
@@ -85,7 +85,11 @@ export function reservedInQuery(document: ApiDocument): string[] {
 }
 
 /** Whether a parameter becomes an argument. It throws for one that is needed and that nobody would send. */
-export function isOffered(document: ApiDocument, { name, in: place, isRequired }: Declared, fixed: Fixed): boolean {
+export function isOffered(
+  document: ApiDocument,
+  { name, in: place, isRequired }: DeclaredParameter,
+  fixed: Fixed,
+): boolean {
   const fixedHeaders = fixed.headers.map(foldHeader);
   if (place === "cookie" && isRequired && !fixedHeaders.includes("cookie"))
     throw new Error(`it needs the cookie ${quote(name)}, which only the policy's headers can set`);

@@ -1,6 +1,6 @@
 import { type ArgumentPath, EVERY_ITEM } from "../../model/argument-path.js";
 import { isJsonObject, type Json, type JsonObject, objectIn } from "../../model/json.js";
-import { foldName, HIDDEN, HIDDEN_TEXT, parseResultPath } from "../../model/result-rules.js";
+import { foldFieldName, HIDDEN, HIDDEN_TEXT, parseResultPath } from "../../model/result-rules.js";
 import { blocksOf, textOfBlock, textsOf } from "../../model/result-text.js";
 import { pause } from "../../model/slices.js";
 import { isJson, JsonScanner } from "./scanner.js";
@@ -54,7 +54,7 @@ function intoField({ anywhere }: Search, paths: Paths, name: string, isContainer
 /** Whether text that is not JSON has some inside it, whole or broken off, with a hidden field. */
 function quotesField({ fields }: Search, text: string): boolean {
   for (const [, name = ""] of text.matchAll(/["']([^"'\\]{1,128})(?=\\*["']\s*:)/g))
-    if (fields.has(foldName(name))) return true;
+    if (fields.has(foldFieldName(name))) return true;
   return false;
 }
 
@@ -70,7 +70,7 @@ async function hideInJson(search: Search, json: string, fromTop: Paths, nesting:
       continue;
     }
     const parent = open.at(-1);
-    const name = parent && !parent.isList ? foldName(scanner.string) : undefined;
+    const name = parent && !parent.isList ? foldFieldName(scanner.string) : undefined;
     if (name !== undefined) first = scanner.next();
     const isContainer = first === "[" || first === "{";
     let paths = fromTop;
@@ -124,7 +124,7 @@ async function hideInBlock(search: Search, block: JsonObject, paths: Paths): Pro
 
 async function searchFor(hide: readonly string[], result: Json): Promise<Search> {
   const paths = hide.map((text) =>
-    (parseResultPath(text) ?? []).map((step) => (typeof step === "string" ? foldName(step) : step)),
+    (parseResultPath(text) ?? []).map((step) => (typeof step === "string" ? foldFieldName(step) : step)),
   );
   const unreadable = new Set<string>();
   for (const [index, text] of textsOf(result).entries()) {
@@ -148,7 +148,8 @@ export async function hideFields(result: Json, hide: readonly string[]): Promise
   const { content: _, structuredContent, isError, resultType, ...rest } = objectIn(result);
   // Servers wrap a list as `{ result: [...] }` in structured content, and give it bare in the text.
   const [wrapper, ...others] = isJsonObject(structuredContent) ? Object.keys(structuredContent) : [];
-  const unwrapped = wrapper !== undefined && others.length === 0 ? intoField(search, [], foldName(wrapper), true) : [];
+  const unwrapped =
+    wrapper !== undefined && others.length === 0 ? intoField(search, [], foldFieldName(wrapper), true) : [];
   const content: Json[] = [];
   for (const block of blocks) {
     if (content.length > 0) await pause();

@@ -31,7 +31,7 @@ interface Example {
   arguments: string;
 }
 
-export interface Kind {
+export interface ChangeKind {
   tool: string;
   before: ReplayedDecision;
   after: ReplayedDecision;
@@ -84,11 +84,15 @@ export function reasonToAsk(asks: readonly Requirement[], findings: readonly Gua
   ]);
 }
 
-export class Kinds {
-  readonly #kinds = new Map<string, Kind>();
+export class ChangeKinds {
+  readonly #kinds = new Map<string, ChangeKind>();
 
   /** Once there are too many kinds, a call of a new one is left out. The counts that are kept stay exact. */
-  add(change: Pick<Kind, "tool" | "before" | "after">, why: Reason, call: { callId?: string; args?: Json }): void {
+  add(
+    change: Pick<ChangeKind, "tool" | "before" | "after">,
+    why: Reason,
+    call: { callId?: string; args?: Json },
+  ): void {
     const { tool, before, after } = change;
     const fields = { tool, before, after: { ...after, message: undefined }, reason: shorten(why.code, LONGEST_TEXT) };
     const key = JSON.stringify(fields);
@@ -106,7 +110,7 @@ export class Kinds {
   }
 
   /** The most frequent first. */
-  list(): Kind[] {
+  list(): ChangeKind[] {
     const byCount = (one: { count: number }, other: { count: number }): number => other.count - one.count;
     return [...this.#kinds.values()]
       .map((kind) => ({ ...kind, examples: kind.examples.toSorted(byCount) }))

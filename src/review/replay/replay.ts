@@ -9,7 +9,7 @@ import { sessionKey } from "../../state/sessions/sessions.js";
 import type { StoreReader } from "../../store/store.js";
 import { demandsMore, differs, type ReplayedDecision, reasonOn, STRICTNESS, verdictOn } from "./decisions.js";
 import { type Admitted, Judge, type Judgement, type Obstacle } from "./judge.js";
-import { type Kind, Kinds } from "./kinds.js";
+import { type ChangeKind, ChangeKinds } from "./kinds.js";
 import { outlineOf } from "./outline.js";
 import { hasResult, isAttempt } from "./records.js";
 import { LABELS } from "./tables.js";
@@ -48,10 +48,10 @@ export interface Replay {
   stricter: number;
   unjudged: number;
   /** The changes by tool and reason, the most frequent first. */
-  kinds: Kind[];
+  kinds: ChangeKind[];
   /** Calls that the candidate only observes, and would otherwise refuse or hold. In their kinds, `after` says which. */
   observed: number;
-  observedKinds: Kind[];
+  observedKinds: ChangeKind[];
   changes: (Named & { arguments?: Json; before: ReplayedDecision; after: ReplayedDecision })[];
   obstacles: Partial<Record<Obstacle, number>>;
   unjudgedCalls: (Named & { obstacle: Obstacle })[];
@@ -86,7 +86,7 @@ export async function replay(store: StoreReader, candidate: Policy, options: Rep
     obstacles: {},
     unjudgedCalls: [],
   };
-  const [kinds, observedKinds] = [new Kinds(), new Kinds()];
+  const [kinds, observedKinds] = [new ChangeKinds(), new ChangeKinds()];
   /** Calls that have not ended. Undefined for one that the candidate refuses. */
   const open = new Map<string | undefined, Admitted | undefined>();
   const isHeld = (callId: string | undefined): boolean => Boolean(open.get(callId)?.asks.length);

@@ -9,7 +9,7 @@ import { schemasOf } from "../../policy/drift.js";
 import type { BoundGuard, GuardInput, ToolPolicy } from "../../policy/policy.js";
 import { isMasked } from "../../privacy/mask.js";
 import { type Moment, Sightings, ValueTally } from "./sightings.js";
-import { folderOf, originOf, sizeOf, tableReader, type ValueReader, withParents } from "./values.js";
+import { folderOf, readMagnitude, readUrlOrigin, tableReader, type ValueReader, withParents } from "./values.js";
 
 /** Which of a tool's arguments a guard could be learnt for, and what they held. */
 
@@ -137,7 +137,9 @@ export class ToolArguments {
       type,
       path,
       dialect,
-      read: { url: originOf, range: sizeOf, path: readFolder, sql: tableReader(dialect ?? "postgres") }[type],
+      read: { url: readUrlOrigin, range: readMagnitude, path: readFolder, sql: tableReader(dialect ?? "postgres") }[
+        type
+      ],
       tally,
       given,
       absent: Sightings.of([this.#earlier]),

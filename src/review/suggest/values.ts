@@ -24,7 +24,7 @@ export function isPlain(text: string): boolean {
 }
 
 /** As `https://example.com:8443`. */
-export const originOf: ValueReader = (value) => {
+export const readUrlOrigin: ValueReader = (value) => {
   if (typeof value !== "string" || !URL.canParse(value)) return undefined;
   const { protocol, port } = new URL(value);
   // With no host allowed, the guard's refusal names the host as the guard reads it.
@@ -93,4 +93,5 @@ export function roundOut(number: number): number {
   return Math.sign(number) * Number(`${Math.ceil(Number(digits))}e${exponent}`);
 }
 
-export const sizeOf: ValueReader = (value) => (typeof value === "number" ? [String(roundOut(value))] : undefined);
+export const readMagnitude: ValueReader = (value) =>
+  typeof value === "number" ? [String(roundOut(value))] : undefined;

@@ -11,10 +11,10 @@ export interface Arg {
   /** It came from a glob, which may match other names by the time that it runs. */
   mayChange?: boolean;
   /** It stands for the names that `find` comes upon. */
-  found?: Found;
+  found?: FoundFiles;
 }
 
-export interface Found {
+export interface FoundFiles {
   roots: { given: string; search: Search }[];
 }
 

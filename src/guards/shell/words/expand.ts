@@ -2,7 +2,7 @@ import { homedir } from "node:os";
 import type { ArithmeticExpression, ParsedScript, SyntaxNode, Word, WordPart } from "unbash";
 import type { Site } from "../line.js";
 import { judgeMatchedName } from "../places.js";
-import type { State } from "../state.js";
+import type { ShellState } from "../state.js";
 import type { Arg } from "./arg.js";
 import { expandBraces } from "./braces.js";
 import { expandGlob, isGlob, unescaped } from "./globs.js";
@@ -13,8 +13,8 @@ import { mayEndEarly } from "./substitution-end.js";
  * backslash before it, so that braces, `~` and globs see only what Bash would let them see.
  */
 
-export interface Scope extends Site {
-  variables: State["variables"];
+export interface ShellScope extends Site {
+  variables: ShellState["variables"];
   /** Judges all the commands below a node. They run in a shell of their own. */
   judgeInside(node: SyntaxNode): void;
 }
@@ -27,7 +27,7 @@ const QUOTES = "\\\0";
 const quoted = (text: string): string => QUOTES + text.replace(/[^\w]/g, "\\$&");
 
 /** The arguments that a word becomes. */
-export function expandWord(scope: Scope, word: Word): Arg[] {
+export function expandWord(scope: ShellScope, word: Word): Arg[] {
   const { text: written } = word;
   const unknown = [{ text: undefined, written }];
   const whole = escapedWord(scope, word, false);
@@ -51,20 +51,20 @@ export function expandWord(scope: Scope, word: Word): Arg[] {
 }
 
 /** The text of a word where the shell neither splits nor globs, as in an assignment. */
-export function expandText(scope: Scope, word: Word): string | undefined {
+export function expandText(scope: ShellScope, word: Word): string | undefined {
   const whole = escapedWord(scope, word, true);
   const text = whole === undefined || /(?<!\\):~/.test(whole) ? undefined : withHome(whole);
   return text === undefined ? undefined : unescaped(text);
 }
 
 /** Judges what the body of a here-document would run or reveal. */
-export function judgeParts(scope: Scope, parts: readonly WordPart[]): void {
+export function judgeParts(scope: ShellScope, parts: readonly WordPart[]): void {
   refuseModifiers(scope, parts);
   for (const part of parts) if (part.type !== "Literal") escapedPart(scope, part, true, { room: MOST_SUBSTITUTED });
 }
 
 /** Arithmetic runs whatever a variable's text holds, as in `a[$(rm b)]`, so only plain numbers pass. */
-function isPlainArithmetic(scope: Scope, term: ArithmeticExpression | undefined): boolean {
+function isPlainArithmetic(scope: ShellScope, term: ArithmeticExpression | undefined): boolean {
   switch (term?.type) {
     case "ArithmeticWord":
       return /^-?\d+$/.test(scope.variables.get(term.value.replace(/^\$/, "")) ?? term.value);
@@ -77,12 +77,12 @@ function isPlainArithmetic(scope: Scope, term: ArithmeticExpression | undefined)
   }
 }
 
-function cannotKnow(scope: Scope, word: string): undefined {
+function cannotKnow(scope: ShellScope, word: string): undefined {
   scope.report({ code: "unknown", params: { word } });
 }
 
 /** Some hosts run a line in zsh, where `$a:r` cuts a value and `$a[b]` is arithmetic. */
-function refuseModifiers(scope: Scope, parts: readonly WordPart[]): void {
+function refuseModifiers(scope: ShellScope, parts: readonly WordPart[]): void {
   for (const [index, { type, text }] of parts.entries())
     if (type === "SimpleExpansion" && /^(\[|:[a-z&])/i.test(parts[index + 1]?.text ?? "")) cannotKnow(scope, text);
 }
@@ -93,7 +93,7 @@ function withHome(word: string): string | undefined {
   return /^~|^\w+\+?=(.*[^\\]:|:)?~/s.test(word) ? undefined : word;
 }
 
-function escapedWord(scope: Scope, word: Word, isQuoted: boolean): string | undefined {
+function escapedWord(scope: ShellScope, word: Word, isQuoted: boolean): string | undefined {
   scope.line.checkTime();
   return word.parts
     ? escapedParts(scope, word.parts, isQuoted, { room: MOST_SUBSTITUTED })
@@ -101,20 +101,25 @@ function escapedWord(scope: Scope, word: Word, isQuoted: boolean): string | unde
 }
 
 /** Text in which the parser saw nothing to expand. If Bash might, the two disagree. */
-function unquoted(scope: Scope, text: string): string | undefined {
+function unquoted(scope: ShellScope, text: string): string | undefined {
   const joined = text.replace(/\\(.)/gs, (pair, next) => (next === "\n" ? "" : pair));
   return /['"`\\()<>|&;]|\$[^/]/.test(joined.replace(/\\./gs, "_")) ? cannotKnow(scope, text) : joined;
 }
 
 type Budget = { room: number };
 
-function escapedParts(scope: Scope, parts: readonly WordPart[], isQuoted: boolean, budget: Budget): string | undefined {
+function escapedParts(
+  scope: ShellScope,
+  parts: readonly WordPart[],
+  isQuoted: boolean,
+  budget: Budget,
+): string | undefined {
   refuseModifiers(scope, parts);
   const texts = parts.map((part) => escapedPart(scope, part, isQuoted, budget));
   return texts.includes(undefined) ? undefined : texts.join("");
 }
 
-function escapedPart(scope: Scope, part: WordPart, isQuoted: boolean, budget: Budget): string | undefined {
+function escapedPart(scope: ShellScope, part: WordPart, isQuoted: boolean, budget: Budget): string | undefined {
   /** Outside quotes, a value is split into words and globbed. */
   const substituted = (value: string | undefined): string | undefined => {
     if (!isQuoted && (value === undefined || /[\s*?[\]\\(]/.test(value))) return cannotKnow(scope, part.text);
@@ -178,13 +183,13 @@ function escapedPart(scope: Scope, part: WordPart, isQuoted: boolean, budget: Bu
   return cannotKnow(scope, part.text);
 }
 
-function inDoubleQuotes(scope: Scope, { text, value }: { text: string; value: string }): string | undefined {
+function inDoubleQuotes(scope: ShellScope, { text, value }: { text: string; value: string }): string | undefined {
   const bare = text.replace(/\\(.)/gs, (_pair, next) => (next === "\n" ? "" : "-"));
   return /`|\$[\w{([@*#?!$=~^+]/.test(bare) ? cannotKnow(scope, text) : quoted(value);
 }
 
 /** What `$(pwd)` prints, or `$(cat <<'EOF' ...)`, which is how agents write a commit message. */
-function outputOf(scope: Scope, { commands }: ParsedScript): string | undefined {
+function outputOf(scope: ShellScope, { commands }: ParsedScript): string | undefined {
   const command = commands.length === 1 ? commands[0]?.command : undefined;
   if (command?.type !== "Command" || command.prefix.length > 0 || command.suffix.length > 1) return undefined;
   const [input] = command.suffix;

@@ -2,7 +2,7 @@ import { type Dirent, lstatSync, readdirSync } from "node:fs";
 import { remembered } from "../../path/remembered.js";
 import { wildcardMatcher } from "../../path/wildcard.js";
 import type { Site } from "../line.js";
-import { judgeListing, pathFrom } from "../places.js";
+import { judgeListing, pathIn } from "../places.js";
 
 const MOST_MATCHES = 10_000;
 
@@ -38,7 +38,7 @@ export function expandGlob(site: Site, word: string, written: string): string[] 
     const next = segment === "**" && end ? [...paths] : [];
     for (const path of paths) {
       judgeListing(site, path, written);
-      const entries = entriesIn(pathFrom(site.folder, path));
+      const entries = entriesIn(pathIn(site.folder, path));
       if (takesDots) next.push(...[".", ".."].filter(matches).map((name) => path + name + end));
       for (const entry of entries) {
         site.line.checkTime();
@@ -51,7 +51,7 @@ export function expandGlob(site: Site, word: string, written: string): string[] 
     }
     paths = next;
   }
-  return paths.filter((path) => exists(pathFrom(site.folder, path))).sort();
+  return paths.filter((path) => exists(pathIn(site.folder, path))).sort();
 }
 
 /** As for the shell, what cannot be listed holds nothing. */
