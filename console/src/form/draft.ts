@@ -1,4 +1,5 @@
 import { diffArrays } from "diff";
+import type { Place } from "../../../dist/model/argument-path";
 import { objectIn } from "../../../dist/model/json";
 import type { Json, JsonObject } from "../types";
 import { isWithin } from "./fields";
@@ -9,8 +10,6 @@ export interface Draft {
   /** By path, what is typed in a number's field. It may not be a number yet. */
   numbers: Record<string, string>;
 }
-
-export type Place = readonly (string | number)[];
 
 const LINE_END = /\r\n|\r|\n/g;
 const DIFF_MS = 100;

@@ -1,12 +1,13 @@
 import { createContext, type ReactNode, useContext, useId, useState } from "react";
-import { formatPath } from "../../../dist/model/argument-path";
+import { formatPath, type Place } from "../../../dist/model/argument-path";
 import { memberOf } from "../../../dist/model/json";
+import type { Fault } from "../../../dist/model/wording/wording";
 import { WhyRefused } from "../parts/findings";
 import { Banner } from "../parts/states";
 import { hasUnseen, Text } from "../parts/text";
 import { useWords } from "../preferences";
 import type { Explanation, Json, JsonObject } from "../types";
-import { asTyped, change, type Draft, isUnreadable, type Place } from "./draft";
+import { asTyped, change, type Draft, isUnreadable } from "./draft";
 import {
   blankOf,
   fieldOf,
@@ -26,8 +27,6 @@ import { Input, labelOf } from "./inputs";
 const AT_A_TIME = 50;
 /** A required object that is absent is shown open, down to here. Its schema may refer to itself. */
 const DEEPEST_OPEN = 3;
-
-type Fault = { path: string; text: string };
 
 interface FormProps {
   schema: JsonObject | undefined;

@@ -2,6 +2,7 @@ import { type ReactNode, useId } from "react";
 import type { ArgumentTerm, Leeway } from "../../../dist/decision/likeness.js";
 import { chainText } from "../../../dist/model/delegation";
 import { memberOf } from "../../../dist/model/json";
+import { snakeCase } from "../../../dist/model/text";
 import { namesIn } from "../form/fields";
 import { useDraft } from "../hooks";
 import { durationText } from "../parts/badges";
@@ -57,7 +58,7 @@ function isAmount({ sensitive, checks, parameters }: Brief, name: string, value:
       argument === name && findings?.some(({ code }) => code === "allowed.owned" || code === "allowed.own_id"),
   );
   const isListed = memberOf(memberOf(parameters?.properties, name), "enum") !== undefined;
-  const isName = NAMES_A_THING.test(name.replace(/(?<=[a-z])(?=[A-Z])/g, "_").toLowerCase());
+  const isName = NAMES_A_THING.test(snakeCase(name));
   return typeof value === "number" && value > 0 && !sensitive.includes(name) && !isOwned && !isListed && !isName;
 }
 

@@ -11,7 +11,7 @@ import type { BuiltInRole, Language } from "./language.js";
 
 /** Findings in words for a person. The console and the cards both use it, so this folder imports nothing of Node's. */
 
-interface Fault {
+export interface Fault {
   /** Such as `items[0].quantity`; empty for the arguments as a whole. */
   path: string;
   text: string;

@@ -23,14 +23,14 @@ export interface ReplayedDecision {
   observed?: true;
 }
 
-export type Need = Pick<Requirement, "approvers" | "quorum">;
+type Need = Pick<Requirement, "approvers" | "quorum">;
 
 export interface Answer {
   verdict: ReplayedDecision;
   reason: Reason;
 }
 
-export function asking(asks: readonly Requirement[]): ReplayedDecision {
+function asking(asks: readonly Requirement[]): ReplayedDecision {
   if (asks.length === 0) return { decision: "allow", rules: [] };
   const written = asks.map(({ approvers, quorum }) => JSON.stringify({ approvers: approvers.toSorted(), quorum }));
   const needs = [...new Set(written)].sort().map((need): Need => JSON.parse(need));
