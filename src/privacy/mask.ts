@@ -98,7 +98,7 @@ export class Masker {
     return ready?.masker === this && ready.args === args ? ready.masked : this.mask(maskPlaces(args, paths), texts);
   }
 
-  /** Masks large arguments once, before the lock under which their record and their brief both need them. */
+  /** Masks arguments once, before the lock under which their record and their brief both need them. */
   maskAhead(args: JsonObject, sensitive: Sensitive): Sensitive {
     return { ...sensitive, ready: { masker: this, args, masked: this.maskArguments(args, sensitive) } };
   }

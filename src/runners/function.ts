@@ -36,26 +36,35 @@ export function createFunctionRunner(handler: ToolFunction<JsonObject>): Runner 
     );
 }
 
-async function invoke(handler: ToolFunction<JsonObject>, run: Run, limit: { signal: AbortSignal }): Promise<RunResult> {
-  const { callId, traceId, sessionId, principal } = run;
-  // A tool that never took the signal cannot have been interrupted by it, so what it throws is its own failure.
-  let taken: AbortSignal | undefined;
-  const call: ToolCall = {
+/** Apart from `invoke`, since V8 keeps all that a getter can see until its next full collection. */
+function toolCallOf({ callId, traceId, sessionId, principal }: Run, taken: TakenSignal): ToolCall {
+  return {
     callId,
     traceId,
     sessionId,
     principal: { ...principal, roles: [...principal.roles] },
     get signal() {
-      taken = limit.signal;
-      return taken;
+      taken.signal = taken.from.signal;
+      return taken.signal;
     },
   };
+}
+
+/** A tool that never took the signal cannot have been interrupted by it, so what it throws is its own failure. */
+interface TakenSignal {
+  from: { signal: AbortSignal };
+  signal?: AbortSignal;
+}
+
+async function invoke(handler: ToolFunction<JsonObject>, run: Run, limit: { signal: AbortSignal }): Promise<RunResult> {
+  const taken: TakenSignal = { from: limit };
+  const call = toolCallOf(run, taken);
   try {
-    const returned = runAsCall(callId, () => handler(run.arguments, call));
+    const returned = runAsCall(run.callId, () => handler(run.arguments, call));
     return { ended: "succeeded", result: copyResult(await returned) };
   } catch (error) {
     // Broken off halfway, the tool may or may not have had its effect.
-    if (taken?.aborted) return { ended: "unknown", message: "it was interrupted", cause: messageOf(error) };
+    if (taken.signal?.aborted) return { ended: "unknown", message: "it was interrupted", cause: messageOf(error) };
     return { ended: "failed", message: messageOf(error) };
   }
 }

@@ -203,9 +203,10 @@ export class Batch implements LogTransaction {
     const deletes: RowId[] = [];
     for (const writes of this.#writes.tables.values()) {
       for (const { table, key, row, text } of writes.values()) {
-        if (row !== undefined)
-          puts.push({ table: table.name, key, value: text ?? JSON.stringify(row), ...table.index(row) });
-        else if (!this.#stored.isAbsent(table.name, key)) deletes.push({ table: table.name, key });
+        if (row !== undefined) {
+          const { dueAt, listedIn, session } = table.index(row);
+          puts.push({ table: table.name, key, value: text ?? JSON.stringify(row), dueAt, listedIn, session });
+        } else if (!this.#stored.isAbsent(table.name, key)) deletes.push({ table: table.name, key });
       }
     }
     if (this.#entries.length === 0) return { changes: { entries: [], puts, deletes }, head: this.#head };

@@ -3,7 +3,6 @@ import type { Allowed, Decision } from "../../decision/decide.js";
 import type { CallRequest } from "../../model/call.js";
 import { type ErrorCode, errorCodeIn, type Outcome } from "../../model/outcome.js";
 import { errorCodeOf, type Refusal } from "../../model/refusal.js";
-import { LARGE_BYTES } from "../../model/turns.js";
 import { present, sendCards } from "../../state/approvals/approval.js";
 import { idsOfAttempt } from "../../state/calls/attempts.js";
 import { type Call, type HeldCall, isHeld, isOpen, REPEATS } from "../../state/calls/calls.js";
@@ -56,8 +55,7 @@ export function call(core: Core, given: CallRequest, attachments: Attachments): 
       if (core.closing.aborted) throw new Error("The gateway is closing.");
       if (request.parentCallId ?? attachments.inferredParent) await joinTask(core, request);
       next = await evaluate(core, request, request.attachments, (evaluation) => {
-        if ((request.bytes ?? 0) >= LARGE_BYTES)
-          evaluation.sensitive = core.policy.masker.maskAhead(request.args, evaluation.sensitive);
+        evaluation.sensitive = core.policy.masker.maskAhead(request.args, evaluation.sensitive);
         const repeat = repeatIdOf(evaluation, request);
         const reads = rowsToDecide(evaluation.keys, repeat);
         const { caller } = evaluation.inspection;

@@ -37,7 +37,7 @@ export class Core {
   readonly access: AccessLog = new AccessLog(this);
   readonly connections: Connections = new Connections(this);
   /** For each tool that is running, the way to stop waiting for it. */
-  readonly runs = new Set<() => void>();
+  readonly runs = new Set<{ cutOff?(): void }>();
   /** No call is accepted, and nobody waits, once this has fired. */
   readonly closing: AbortSignal;
   readonly #closer = new AbortController();

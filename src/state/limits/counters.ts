@@ -161,6 +161,16 @@ export async function refreshCounters(tables: TableWriter, limits: readonly Coun
   }
 }
 
+/** The calls of one batch share their time, so only the first has anything to tidy or merge. */
+function withAdded(counter: Counter | undefined, windowMs: number, added: Bucket): Counter {
+  const [id, now, amount] = added;
+  const [lastId, lastAt, total = 0] = counter?.buckets.at(-1) ?? [];
+  if (counter?.windowMs === windowMs && counter.removeAt === undefined && lastId === id && lastAt === now)
+    return { ...counter, buckets: counter.buckets.with(-1, [id, now, add(total, amount)]) };
+  const tidy = tidied(counter, windowMs, now);
+  return { ...tidy, buckets: merged([...tidy.buckets, added]) };
+}
+
 export async function reserve(
   tables: TableWriter,
   limits: readonly CountedLimit[],
@@ -172,8 +182,7 @@ export async function reserve(
     const amount = counted.find((count) => count.rule === rule)?.amount;
     if (!amount || windowMs === undefined) continue;
     const bucket = bucketAt(now, windowMs);
-    const counter = tidied(await tables.get(COUNTERS, key), windowMs, now);
-    tables.put(COUNTERS, key, { ...counter, buckets: merged([...counter.buckets, [bucket, now, amount]]) });
+    tables.put(COUNTERS, key, withAdded(await tables.get(COUNTERS, key), windowMs, [bucket, now, amount]));
     reservations.push({ counter: key, bucket, at: now, amount });
   }
   return reservations;
