@@ -38,7 +38,7 @@ export async function mcp({ scale, newFolder }: Setting): Promise<Row[]> {
         unit: "/s",
         value: median(rates.ours),
         baseline: { name: "mcp-proxy", value: median(rates.proxy) },
-        target: { atLeast: 1 },
+        target: { atLeast: 1.25 },
       },
       {
         measure: "The same, one at a time, p50",
@@ -124,7 +124,7 @@ export async function api({ scale, newFolder }: Setting): Promise<Row[]> {
         unit: "/s",
         value: median(rates.ours),
         baseline,
-        target: { atLeast: 1 },
+        target: { atLeast: 1.25 },
       },
     ];
   } finally {

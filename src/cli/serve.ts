@@ -1,3 +1,4 @@
+import { setFlagsFromString } from "node:v8";
 import { type Command, InvalidArgumentError } from "commander";
 import { createLogger } from "../gateway/runtime/logger.js";
 import { messageOf } from "../model/errors.js";
@@ -28,6 +29,8 @@ export function register(program: Command): void {
     .option("--port <number>", "0 takes any free port", portOption, DEFAULT_PORT)
     .option("--host <address>", "the address to listen on; put TLS in front of any but loopback", "127.0.0.1")
     .action((options: { port: number; host: string }, command: Command) => {
+      // Calls that wait for one commit look long-lived to V8, which would from then on make every call in the old heap.
+      setFlagsFromString("--no-allocation-site-pretenuring");
       const logger = createLogger("info");
       const stopped = stopSignal();
       return withGateway(command, { purpose: "service", logger, watch: true }, async (gateway) => {

@@ -1,3 +1,4 @@
+import type { Socket } from "node:net";
 import type { HttpBindings } from "@hono/node-server";
 import type { Context } from "hono";
 import type { z } from "zod";
@@ -87,11 +88,20 @@ export function pageOf<Item>(items: Item[], limit: number, cursorOf: (item: Item
   return { items, next: items.length === limit ? cursorOf(items.at(-1) as Item) : undefined };
 }
 
-/** Fires when the client goes away, so that nothing starts for it. */
-export function signalOf(http: Http): AbortSignal {
-  const gone = new AbortController();
-  whenGone(http, () => gone.abort());
-  return gone.signal;
+const signals = new WeakMap<Socket, AbortSignal>();
+
+/** Fires when the client goes away, so that nothing starts for it. A signal is slow to make, so a connection has one. */
+export function signalOf({ env: { incoming } }: Http): AbortSignal {
+  const { socket } = incoming;
+  if (socket.destroyed) return AbortSignal.abort();
+  let signal = signals.get(socket);
+  if (!signal) {
+    const gone = new AbortController();
+    socket.once("close", () => gone.abort());
+    signal = gone.signal;
+    signals.set(socket, signal);
+  }
+  return signal;
 }
 
 /** A page ends with the item that brings it to this size. */

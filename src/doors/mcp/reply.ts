@@ -6,6 +6,7 @@ import { MOST_UNREAD_BYTES } from "./arrival.js";
 
 const STREAM_AFTER_MS = SECOND;
 const KEEP_ALIVE_MS = 15 * SECOND;
+const NOTHING = (): number => 0;
 
 /**
  * The answer to one HTTP request of a session. A quick one is plain JSON, which costs far less than a stream. It
@@ -14,8 +15,8 @@ const KEEP_ALIVE_MS = 15 * SECOND;
 export class Reply {
   readonly response: Promise<Response>;
   readonly #sessionId: string;
-  readonly #onGone: () => void;
-  readonly #unread: () => number;
+  #onGone: () => void;
+  #unread: () => number;
   #respond: (response: Response) => void = () => {};
   #stream: ReadableStreamDefaultController<Uint8Array> | undefined;
   #timer: NodeJS.Timeout;
@@ -38,8 +39,9 @@ export class Reply {
         this.#stream = controller as ReadableStreamDefaultController<Uint8Array>;
       },
       cancel: () => {
+        const onGone = this.#onGone;
         this.#finish();
-        this.#onGone();
+        onGone();
       },
     };
     const body = new ReadableStream(source);
@@ -83,5 +85,8 @@ export class Reply {
   #finish(): void {
     this.#hasEnded = true;
     clearTimeout(this.#timer);
+    // These hold the whole request, and the session's former tables hold this: see `InFlight`.
+    this.#onGone = NOTHING;
+    this.#unread = NOTHING;
   }
 }

@@ -194,16 +194,12 @@ export function timeLeft(core: Core, callId: string): Promise<number> {
 function untilCutOff(core: Core, runner: Runner, request: Run): Promise<RunResult> {
   return new Promise((resolve) => {
     const settle = (result: RunResult): void => {
-      core.runs.delete(entry);
-      // V8 holds on to what a long-lived set once had until its next full collection, which would keep the whole call.
-      entry.cutOff = undefined;
+      forget();
       resolve(result);
     };
-    const entry: { cutOff?(): void } = {
-      cutOff: () =>
-        settle({ ended: "unknown", because: "stopped", message: "the gateway stopped while it was running" }),
-    };
-    core.runs.add(entry);
+    const forget = core.runs.add(() =>
+      settle({ ended: "unknown", because: "stopped", message: "the gateway stopped while it was running" }),
+    );
     const broke = (error: unknown): void =>
       settle({ ended: "unknown", message: "its runner failed", cause: messageOf(error) });
     try {

@@ -4,6 +4,7 @@ import type { AuditLog, WriteOptions } from "../../audit/write/log.js";
 import { Catalog } from "../../catalog/catalog.js";
 import { describeObserved } from "../../decision/observing.js";
 import { messageOf, SallyportError } from "../../model/errors.js";
+import { InFlight } from "../../model/in-flight.js";
 import type { Logger } from "../../model/logger.js";
 import { Turns } from "../../model/turns.js";
 import type { Policy } from "../../policy/policy.js";
@@ -37,7 +38,7 @@ export class Core {
   readonly access: AccessLog = new AccessLog(this);
   readonly connections: Connections = new Connections(this);
   /** For each tool that is running, the way to stop waiting for it. */
-  readonly runs = new Set<{ cutOff?(): void }>();
+  readonly runs = new InFlight<() => void>();
   /** No call is accepted, and nobody waits, once this has fired. */
   readonly closing: AbortSignal;
   readonly #closer = new AbortController();

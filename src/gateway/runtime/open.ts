@@ -123,7 +123,7 @@ export async function openGateway(
     stopAnnouncing?.();
     core.startClosing();
     await withTimeLimit(core.idle(), drainMs, () => {});
-    for (const { cutOff } of core.runs) cutOff?.();
+    for (const cutOff of core.runs) cutOff();
     await Promise.all([
       core.catalog.upstreams.close(),
       withTimeLimit(core.idle(), DEFAULT_DRAIN_MS, () => {}),

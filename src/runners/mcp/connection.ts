@@ -14,6 +14,7 @@ import {
 } from "@modelcontextprotocol/client";
 import { z } from "zod";
 import { LONGEST_TIMER } from "../../model/duration.js";
+import { InFlight } from "../../model/in-flight.js";
 import { isJsonObject, type JsonObject } from "../../model/json.js";
 import { withinDepth } from "../../model/result.js";
 import type { Run } from "../runner.js";
@@ -75,7 +76,7 @@ export class Connection {
   readonly #client: Client;
   readonly #options: UpstreamOptions;
   readonly #credentials: Credentials | undefined;
-  readonly #pending: Set<Pending> = new Set();
+  readonly #pending: InFlight<Pending> = new InFlight();
   #transport: StdioTransport | HttpTransport | SseTransport | undefined;
   readonly #roots: Roots;
 
@@ -147,12 +148,12 @@ export class Connection {
     const { onProgress, conversation } = given;
     const log = conversation?.log;
     const context: Pending = {
+      pushedQuestions: 0,
+      onLog: log && atBoundedRate((message) => log.send(this.#hide(message))),
       ...given,
       onProgress: onProgress && atBoundedRate((report) => onProgress(this.#hide(report))),
-      onLog: log && atBoundedRate((message) => log.send(this.#hide(message))),
-      pushedQuestions: 0,
     };
-    this.#pending.add(context);
+    const forget = this.#pending.add(context);
     const hasSession = this.#client.transport?.sessionId !== undefined;
     let hasAnswered = false;
     try {
@@ -177,7 +178,7 @@ export class Connection {
       // The server may have acted in an earlier round.
       throw fault.reached === "no" && hasAnswered ? new UpstreamFault("maybe", fault.message) : fault;
     } finally {
-      this.#pending.delete(context);
+      forget();
       if (!this.isUsable && !this.isBusy) void this.close();
     }
   }
@@ -214,7 +215,7 @@ export class Connection {
       meta[CLIENT_CAPABILITIES_META_KEY] = conversation?.capabilities ?? {};
       if (conversation?.log) meta[LOG_LEVEL_META_KEY] = conversation.log.level;
     }
-    const sent = Object.keys(meta).length > 0 ? { ...params, _meta: meta } : params;
+    const sent = Object.keys(meta).length > 0 ? Object.assign({}, params, { _meta: meta }) : params;
     const options = { signal, timeout: LONGEST_TIMER, onprogress: onProgress, allowInputRequired: true };
     if (method !== "tools/call") return this.#client.request({ method, params: sent }, ANY_OBJECT, options);
     if (context.needsTask && !this.isModern && this.capabilities.tasks?.requests?.tools?.call)

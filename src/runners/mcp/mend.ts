@@ -32,7 +32,7 @@ export function mend(message: Json, text: string): boolean {
   if (!isJsonObject(message) || "method" in message) return false;
   const changes = [dropNulls(message, "id")];
   const { result, error } = message;
-  if (isJsonObject(result)) {
+  if (isJsonObject(result) && text.includes("null")) {
     // From revision 2026-07-28, which has `resultType`, structured content may itself be null.
     changes.push(dropNulls(result, result.resultType ? "structuredContent" : undefined), dropNullsBelow(result, 4));
   }

@@ -99,6 +99,12 @@ export class StdioTransport implements Transport {
     if (!stdin.writable) throw new NotSent();
     // Requests wait for their turn, so only answers to a server that asks and never reads can pile up like this.
     if (!("method" in message) && stdin.writableLength > MOST_UNREAD_BYTES) throw new NotSent();
+    // The calls of one commit start together, and a single write wakes the server once for them all.
+    if (stdin.writableLength >= BULK_BYTES) stdin.uncork();
+    if (!stdin.writableCorked) {
+      stdin.cork();
+      process.nextTick(() => stdin.uncork());
+    }
     // Queued messages are written together and fail together, though the server may have read the first of them.
     // So a failed write proves nothing: the server is stopped, and its open requests end as unknown.
     stdin.write(`${writeJson(message)}\n`, (error) => error && void this.close());

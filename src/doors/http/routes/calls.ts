@@ -104,7 +104,7 @@ export const CALLS: Route[] = [
     name: "call",
     summary: "Make a call",
     access: "agent",
-    body: callRequest,
+    body: z.compile(callRequest),
     answer: outcome,
     async handle({ gateway, http, caller, body, place }) {
       const { context, wait } = body;
