@@ -16,9 +16,10 @@ import { codingAgentPolicy } from "./init/coding-agent.js";
 import { graft } from "./init/graft.js";
 import { policyFor } from "./init/server-policy.js";
 import { serversFrom } from "./init/source.js";
-import { connect, flagFor, type Options, refusal, withPins, withSourceOptions } from "./init/steps.js";
+import { connect, flagFor, type Options, refusal, startsProgram, withPins, withSourceOptions } from "./init/steps.js";
 import { Variables } from "./init/variables.js";
 import { inline } from "./init/yaml-text.js";
+import { searchPath } from "./launcher.js";
 
 /** What `init` would write. */
 interface Addition {
@@ -41,7 +42,8 @@ async function additionFor(words: string[], options: Options, folder: string): P
   const secrets = [...variables.origins].map(
     ([name, origin]) => `Set ${name} in the gateway's environment, to ${origin}.`,
   );
-  return { ...written, notes: [...notes, ...secrets] };
+  const path = `So that a desktop client finds the server, its entry for Sallyport needs this under env: "PATH": ${JSON.stringify(searchPath())}`;
+  return { ...written, notes: [...notes, ...secrets, ...(startsProgram(list) ? [path] : [])] };
 }
 
 /** Where it is not plain whom the new tools are for, they are for nobody. */

@@ -14,9 +14,18 @@ import { codingAgentPolicy } from "./init/coding-agent.js";
 import { policyFor } from "./init/server-policy.js";
 import type { ServerList } from "./init/servers-file.js";
 import { serversFrom } from "./init/source.js";
-import { connect, exists, flagFor, type Options, refusal, withPins, withSourceOptions } from "./init/steps.js";
+import {
+  connect,
+  exists,
+  flagFor,
+  type Options,
+  refusal,
+  startsProgram,
+  withPins,
+  withSourceOptions,
+} from "./init/steps.js";
 import { Variables } from "./init/variables.js";
-import { launcher } from "./launcher.js";
+import { launcher, searchPath } from "./launcher.js";
 import { visibleLines } from "./terminal.js";
 
 function write(file: string, text: string): void {
@@ -37,9 +46,12 @@ async function fromServers(list: ServerList, file: string, flag: string, command
   notes.push(...pinned.notes);
 
   const origins = [...variables.origins];
-  const env =
-    origins.length > 0 ? Object.fromEntries(origins.map(([name, origin]) => [name, `<${origin}>`])) : undefined;
-  const { client, text: snippet } = snippetFor(list.file, { ...launcher("mcp", file), ...(env && { env }) });
+  const env = {
+    ...Object.fromEntries(origins.map(([name, origin]) => [name, `<${origin}>`])),
+    ...(startsProgram(list) && { PATH: searchPath() }),
+  };
+  const launch = { ...launcher("mcp", file), ...(Object.keys(env).length > 0 && { env }) };
+  const { client, text: snippet } = snippetFor(list.file, launch);
   const counts = RISK_LEVELS.map((level) => [tools.filter((tool) => tool.riskLevel === level).length, level] as const);
   const levels = listOf(counts.filter(([count]) => count > 0).map((count) => count.join(" ")));
   const secrets = `Secrets were kept out of it. Set ${listOf(origins.map(([name]) => name))} in your shell, and below.`;
@@ -48,7 +60,7 @@ async function fromServers(list: ServerList, file: string, flag: string, command
       `Wrote ${file}, with ${tools.length === 1 ? "1 tool" : `${tools.length} tools`}: ${levels} risk.`,
       `Pinned their definitions in ${LOCK_FILE}. A tool that changes is withheld until you run: sallyport pin${flag}`,
       ...notes,
-      ...(env ? [secrets] : []),
+      ...(origins.length > 0 ? [secrets] : []),
       "",
       `1. Review its risk levels and guards, then run: sallyport check${flag}`,
       `2. Put this in your MCP client's configuration, in place of ${listOf([...list.servers.keys()])}:`,

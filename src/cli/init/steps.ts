@@ -63,6 +63,10 @@ export async function connect(
   }));
 }
 
+export function startsProgram({ servers }: ServerList): boolean {
+  return [...servers.values()].some(({ command }) => command !== undefined);
+}
+
 /** The folder's pins with the new tools' added. One that is there already stays: only `pin` shows a change to a person. */
 export function withPins(
   folder: string,
