@@ -1,5 +1,5 @@
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { delimiter, join } from "node:path";
 import { describe, expect, it } from "vitest";
 import { parse } from "yaml";
 import { filesystemServer, sallyport } from "../support/cli.js";
@@ -46,6 +46,41 @@ describe("init", () => {
     await call("write_file", { path: "no.txt", content: "x" });
     await call("write_file", { path: "yes.txt", content: "x" });
     expect([asked.length, readdirSync(join(cwd, "我的 files")).sort()]).toEqual([2, [".env", "a.txt", "yes.txt"]]);
+  });
+
+  it("gives the client the shell's PATH, and keeps it out of the policy", async () => {
+    const [cwd, bin] = [scratchFolder({ "files/a.txt": "hello" }), scratchFolder()];
+    const script = `#!/usr/bin/env node\nimport(${JSON.stringify(filesystemServer)});`;
+    writeFileSync(join(bin, "my-server"), script, { mode: 0o755 });
+    const shell = { PATH: [bin, ".", join(bin, "gone"), process.env.PATH].join(delimiter) };
+    const made = await sallyport(["init", "--json", "--", "my-server", "files"], { cwd, env: shell });
+    const { args, env } = made.json().client.mcpServers.sallyport;
+    expect(env.PATH.split(delimiter).filter((folder: string) => folder === "." || folder.startsWith(bin))).toEqual([
+      bin,
+    ]);
+    expect(textIn(cwd)).not.toContain(bin);
+
+    const { call } = await connect("old", { cwd: "/", args, env: { PATH: "/nowhere", ...env } });
+    expect(textOf(await call("read_text_file", { path: "a.txt" }))).toBe("hello");
+    const added = await sallyport(["add", "--name", "more", "--", "my-server", "files"], { cwd, env: shell });
+    expect(added.stdout).toContain(`"PATH": ${JSON.stringify(env.PATH)}`);
+  });
+
+  it("with --coding-agent, says of a guard only what helps with the fault", async () => {
+    const cwd = scratchFolder({ ".env": "secret" });
+    await sallyport(["init", "--coding-agent"], { cwd });
+    const gateway = await openGateway(join(cwd, "sallyport.yaml"));
+    const said = async (tool: string, args: object) => {
+      const { callId, message } = (await gateway.call({ principal: assistant, tool, arguments: args })) as any;
+      return (await gateway.approvals.get(callId))?.findings?.[0]?.message ?? message;
+    };
+    expect(await said("Read", { file_path: ".env" })).toContain('file_path matches the excluded pattern ".env*".\n');
+    expect(await said("Bash", { command: "cat .env" })).toMatch(/the excluded pattern "\.env\*"\.$/);
+    expect(await said("Bash", { command: "npm test" })).toMatch(/Allowed: a Bash line of commands that only read\.$/);
+    for (const outside of [await said("Bash", { command: "cat ../a" }), await said("Write", { file_path: "../a" })]) {
+      expect(outside).toContain(` inside ${cwd}`);
+      expect(outside).not.toContain("except");
+    }
   });
 
   it.each([

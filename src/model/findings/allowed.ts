@@ -1,6 +1,6 @@
 import { listOf, quote } from "../text.js";
 import type { FindingIn, Sentences } from "./finding.js";
-import type { OwnerKind } from "./guards.js";
+import type { GuardFinding, OwnerKind } from "./guards.js";
 
 /** A refusal names the pattern that matched, so a long list need not fill every brief and instruction. */
 export const MOST_PATTERNS_SHOWN = 10;
@@ -25,8 +25,13 @@ function someOf(patterns: string[]): string[] {
   return hidden > 1 ? [...patterns.slice(0, MOST_PATTERNS_SHOWN), `${hidden} more patterns`] : patterns;
 }
 
-function inside({ within, except, letIn }: AllowedPaths): string {
-  const roots = `inside ${listOf(within, "or")}`;
+export function isAnywhere({ within }: AllowedPaths): boolean {
+  return within.includes("/");
+}
+
+function inside(paths: AllowedPaths): string {
+  const { within, except, letIn } = paths;
+  const roots = isAnywhere(paths) ? "anywhere" : `inside ${listOf(within, "or")}`;
   if (except.length === 0) return roots;
   return `${roots}, except ${listOf(someOf(except))}${letIn.length > 0 ? ` (but allowing ${listOf(letIn)})` : ""}`;
 }
@@ -73,6 +78,34 @@ export const ALLOWED_SENTENCES = {
 } satisfies Sentences;
 
 export type AllowedFinding = FindingIn<typeof ALLOWED_SENTENCES>;
+
+/** The faults of a path that is closed though it lies in a permitted folder. Each names its own cause. */
+const CLOSED = ["excluded", "holds_excluded", "own_file", "holds_own_files", "reaches", "search_reaches"];
+
+/**
+ * The part of what a guard allows that helps to mend this fault, if any does. Its folders help only with a path that is
+ * not in them, and its excluded patterns never: a fault names the one that matched.
+ */
+export function helpFor(
+  finding: GuardFinding | undefined,
+  allowed: AllowedFinding | undefined,
+): AllowedFinding | undefined {
+  const folders = ({ within }: AllowedPaths): AllowedPaths => ({ within, except: [], letIn: [] });
+  if (finding && allowed?.code === "allowed.path") {
+    const isClosed = CLOSED.some((cause) => finding.code === `path.${cause}`);
+    return isClosed || isAnywhere(allowed.params) ? undefined : { ...allowed, params: folders(allowed.params) };
+  }
+  if (finding && allowed?.code === "allowed.shell") {
+    const { paths, ...commands } = allowed.params;
+    const causes = finding.code === "shell.parts" ? finding.params.parts.map(({ reason }) => reason.code) : [];
+    if (causes.length > 0 && causes.every((cause) => CLOSED.includes(cause))) return undefined;
+    return {
+      ...allowed,
+      params: paths && causes.includes("outside") ? { ...commands, paths: folders(paths) } : commands,
+    };
+  }
+  return allowed;
+}
 
 /** A check that an argument has passed: its schema, or a guard. */
 export type CheckFinding = AllowedFinding | { code: "allowed.schema"; params?: undefined };

@@ -3,7 +3,7 @@ import { formatDuration } from "../duration.js";
 import type { ErrorCode, Issue } from "../outcome.js";
 import { formatSize } from "../size.js";
 import { listOf, quote, shorten, visible } from "../text.js";
-import { ALLOWED_SENTENCES, type AllowedFinding } from "./allowed.js";
+import { ALLOWED_SENTENCES, type AllowedFinding, helpFor } from "./allowed.js";
 import { type FindingIn, wordWith } from "./finding.js";
 import { GUARD_SENTENCES, type GuardFinding } from "./guards.js";
 import type { ReasonFinding } from "./reasons.js";
@@ -60,7 +60,8 @@ function openTools({ open, more }: OpenTools): string {
 export function wordFault({ place, finding, allowed }: GuardFault): string {
   const reason = finding ? wordWith(GUARD_SENTENCES, finding) : "is refused [masked]";
   const fault = withoutStop(visible(shorten(`${formatPath(place)} ${reason}`, 1000)));
-  return `${fault}.${allowed ? ` Allowed: ${wordWith(ALLOWED_SENTENCES, allowed)}.` : ""}`;
+  const help = helpFor(finding, allowed);
+  return `${fault}.${help ? ` Allowed: ${wordWith(ALLOWED_SENTENCES, help)}.` : ""}`;
 }
 
 function faultList({ tool, faults }: Tool & { faults: GuardFault[] }): string {

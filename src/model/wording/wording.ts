@@ -1,6 +1,6 @@
 import { findAt, formatPath, type Place } from "../argument-path.js";
 import { type Brief, type Deciders, GUARD, HIGH_RISK, namesOfDeciders, REPEAT, type Requirement } from "../brief.js";
-import type { AllowedFinding, CheckFinding } from "../findings/allowed.js";
+import { type AllowedFinding, type CheckFinding, helpFor } from "../findings/allowed.js";
 import { wordWith } from "../findings/finding.js";
 import type { Finding, GuardFault } from "../findings/refusals.js";
 import { isSchemaIssue } from "../findings/schema.js";
@@ -74,8 +74,9 @@ export function wordingIn(say: Language): Wording {
     return { path: issue.path, text: text ?? say.plainIssue(issue) };
   }
 
-  function guardFault({ place, finding, allowed: rule }: GuardFault): Fault {
+  function guardFault({ place, finding, allowed: whole }: GuardFault): Fault {
     const said = finding && attempt(() => wordWith(say.guards, finding));
+    const rule = said === undefined ? whole : attempt(() => helpFor(finding, whole));
     const isPlain = !rule || (said !== undefined && SAID_BY_FAULT.has(rule.code));
     return { path: formatPath(place), text: say.fault(said, isPlain ? undefined : allowed(rule)) };
   }

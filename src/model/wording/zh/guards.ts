@@ -1,4 +1,10 @@
-import { type AllowedPaths, type Bound, DIALECT_TITLES, MOST_PATTERNS_SHOWN } from "../../findings/allowed.js";
+import {
+  type AllowedPaths,
+  type Bound,
+  DIALECT_TITLES,
+  isAnywhere,
+  MOST_PATTERNS_SHOWN,
+} from "../../findings/allowed.js";
 import type { SecretKind } from "../../findings/guards.js";
 import { quote } from "../../text.js";
 import type { Language } from "../language.js";
@@ -15,9 +21,10 @@ const FORBIDDEN = {
   shell_syntax: "命令行语法",
 };
 
-function pathsInside({ within, except, letIn }: AllowedPaths): string {
+function pathsInside(paths: AllowedPaths): string {
+  const { within, except, letIn } = paths;
   return (
-    `${anyOf(within)} 之内的路径` +
+    (isAnywhere(paths) ? "任意路径" : `${anyOf(within)} 之内的路径`) +
     (except.length > 0
       ? `，不含 ${allOf(except, MOST_PATTERNS_SHOWN)}${letIn.length > 0 ? `（但允许 ${allOf(letIn)}）` : ""}`
       : "")
