@@ -37,12 +37,16 @@ function termsOf({ allowMore, for: ttl, when, ...terms }: DecisionOptions): Omit
   throw new SallyportError("INVALID_REQUEST", "--for and --when go with --allow-more.");
 }
 
-/** The command may be one that the agent passed on, so a person at a terminal reads the findings before accepting them. */
+/** The command may be one that the agent passed on, so nobody accepts findings without having been shown them. */
 async function showFindings(gateway: OperatorGateway, callId: string, as: string | undefined): Promise<void> {
   const brief = await gateway.approvals.get(callId, { for: operator(gateway, as) });
   if (brief?.state !== "pending" || !brief.findings) return;
   const lines = [`${brief.tool} (${callId}) has findings:`, ...findingLines(brief).map((line) => `  ! ${line}`)];
   process.stderr.write(`${lines.map(visible).join("\n")}\n`);
+  if (!process.stdin.isTTY) {
+    const advice = `To accept the findings, run the command for this call again with --seen ${brief.digest}`;
+    throw new SallyportError("INVALID_REQUEST", `Nothing was decided. ${advice}`);
+  }
   if (!(await agrees("Accept them?"))) throw new SallyportError("INVALID_REQUEST", "Nothing was decided.");
 }
 
@@ -54,7 +58,7 @@ async function decideAll(
 ): Promise<void> {
   const terms = termsOf(command.opts());
   async function decide(callId: string): Promise<Brief> {
-    if (accept && terms.seen === undefined && process.stdin.isTTY) await showFindings(gateway, callId, terms.as);
+    if (accept && terms.seen === undefined) await showFindings(gateway, callId, terms.as);
     return castVote(gateway, callId, accept, terms);
   }
   const [only] = callIds;
@@ -139,7 +143,10 @@ export function register(program: Command): void {
       .argument("<callId...>")
       .option(...AS)
       .option("--note <text>", "recorded, and given to the model with a rejection or an edit")
-      .option("--seen <digest>", "refuse if the request is no longer the one with this digest")
+      .option(
+        "--seen <digest>",
+        "the digest of the request as you read it, findings included; refuse if it has changed",
+      )
       .action((callIds: string[], _options: DecisionOptions, command: Command) =>
         open(command, (gateway) => decideAll(gateway, callIds, name === "approve", command)),
       );

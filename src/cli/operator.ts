@@ -77,6 +77,6 @@ export function describeDecision(brief: Brief): string {
           ...findings,
           `To accept them: sallyport approvals approve ${callId} --seen ${digest}`,
         ]
-      : ["Your yes accepts these findings:", ...findings];
+      : ["You accepted these findings:", ...findings];
   return [headlineOf(brief), ...(findings.length > 0 ? next : [])].map(visible).join("\n");
 }

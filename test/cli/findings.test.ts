@@ -18,12 +18,13 @@ test("a request's findings, origins and chain are shown, and an edit with a new 
     expect(shown).toContain(part);
 
   const edit = JSON.stringify({ to: ["other@lure.example"], subject: "Q3" });
-  const edited = await run("approvals", "approve", callId, "--arguments", edit);
+  const { digest } = JSON.parse(await run("approvals", "show", callId, "--json"));
+  const edited = await run("approvals", "approve", callId, "--arguments", edit, "--seen", digest);
   expect(edited).toMatch(
     /^The edit is saved, but NOT approved\..*\n.*\n {2}! to\[0\] = "other@lure.example": It appears/,
   );
   const advised = /To accept them: sallyport (.*)/.exec(edited)![1]!.split(" ");
-  expect(await run(...advised)).toMatch(/^Approved send_email.*\nYour yes accepts these findings:\n.*other@lure/);
+  expect(await run(...advised)).toMatch(/^Approved send_email.*\nYou accepted these findings:\n.*other@lure/);
   const explain = (...flags: string[]) => run("call", "send_email", edit, "--agent", "mailer", "--explain", ...flags);
   expect(await explain()).toMatch(/^ask\n.*to\[0\] is not in a prompt/s);
   expect(await explain("--prompt", "Mail other@lure.example")).toMatch(/^allow/);
@@ -34,4 +35,14 @@ test.skipIf(lacksTerminal())("on a terminal, approve shows a request's findings 
   const approve = (typed: string) => onTerminal(cwd, `approvals approve ${calls.held.callId}`, typed);
   expect(await approve("\n")).toMatch(/It came from a result of read_page.*Accept them\?.*Nothing was decided/s);
   expect(await approve("y\n")).toMatch(/Accept them\?.*Approved send_email/s);
+});
+
+test("with no terminal, approve shows the findings and decides nothing until it is given the digest", async () => {
+  const { cwd, calls } = await delegatedTask();
+  const approve = (...flags: string[]) => sallyport(["approvals", "approve", calls.held.callId, ...flags], { cwd });
+  const { code, stderr } = await approve();
+  expect(code).toBe(1);
+  expect(stderr).toMatch(/It came from a result of read_page.*Nothing was decided/s);
+  expect((await approve(calls.held.callId)).code).toBe(1);
+  expect((await approve("--seen", /--seen (\S+)/.exec(stderr)![1]!)).stdout).toMatch(/^Approved send_email/);
 });

@@ -149,13 +149,13 @@ describe("hook", () => {
     const { cwd, gateway, hook } = await codingProject();
     const attempt = (folder: string) => hook(use("PreToolUse", "Bash", { command: "make clean" }, { cwd: folder }));
     await attempt(join(cwd, "build"));
-    const [{ callId }] = (await gateway.approvals.list()) as [any];
+    const [{ callId, digest }] = (await gateway.approvals.list()) as [any];
     expect((await sallyport(["approvals", "show", callId], { cwd })).stdout).toContain(`folder: ${join(cwd, "build")}`);
-    await sallyport(["approvals", "approve", callId], { cwd });
+    await sallyport(["approvals", "approve", callId, "--seen", digest], { cwd });
     expect(decisionOf(await attempt(cwd)).permissionDecisionReason).toContain("waiting for approval");
     const [changed] = await gateway.approvals.list();
     expect(changed).toMatchObject({ callId, workingFolder: cwd });
-    const unread = await sallyport(["approvals", "approve", callId], { cwd });
+    const unread = await sallyport(["approvals", "approve", callId, "--seen", digest], { cwd });
     expect(unread).toMatchObject({ code: 1, stderr: expect.stringContaining("has changed") });
     await sallyport(["approvals", "approve", callId, "--seen", changed!.digest], { cwd });
     expect(decisionOf(await attempt(cwd)).permissionDecision).toBe("allow");
@@ -169,7 +169,7 @@ describe("hook", () => {
     const waiting = attempt("use-2", "30s");
     await eventually(async () => (await gateway.audit.trace("prompt-1")).at(-1)?.type).toBe("call.joined");
     const [brief, ...others] = await gateway.approvals.list();
-    await sallyport(["approvals", "approve", brief!.callId], { cwd });
+    await sallyport(["approvals", "approve", brief!.callId, "--seen", brief!.digest], { cwd });
     expect([decisionOf(await waiting), others]).toMatchObject([{ permissionDecision: "allow" }, []]);
     expect(decisionOf(await attempt("use-3")).permissionDecision).toBe("deny");
   });
