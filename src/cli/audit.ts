@@ -2,6 +2,7 @@ import { createWriteStream, existsSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { pipeline } from "node:stream/promises";
 import { type Command, Option } from "commander";
+import { type CallStatus, presentStatuses } from "../audit/read/call-history.js";
 import type { ExportOptions } from "../audit/read/export.js";
 import { findGrantMaking } from "../audit/read/grant-making.js";
 import { traceRecords } from "../audit/read/reader.js";
@@ -20,7 +21,18 @@ import { countOption, type FilterOptions, filterOf, withFilter, withLog, withPro
 import { table } from "./table.js";
 import { visibleLines } from "./terminal.js";
 
-function searchText(records: readonly AuditRecord[], { limit, arg, value }: FilterOptions): string {
+/** The entry that tells how a call ended may not be among the matches, so each row says if its call has moved on. */
+function outcomeOf(record: AuditRecord, present: ReadonlyMap<string, CallStatus>): string {
+  const [then, now] = [record, present.get(record.callId ?? "")].map((one) => one?.code ?? one?.status);
+  const outcome = then && now && now !== then ? `${then}, now ${now}` : then;
+  return [outcome, unenforcedNote(record)].filter(Boolean).join(" ");
+}
+
+function searchText(
+  records: readonly AuditRecord[],
+  present: ReadonlyMap<string, CallStatus>,
+  { limit, arg, value }: FilterOptions,
+): string {
   const byValue = (arg ?? value) === undefined ? "" : " A value that is masked or erased cannot be found.";
   if (records.length === 0) return `Nothing matches.${byValue}`;
   const columns = Object.entries({ STEP: "step", GRANT: "grantId" }).filter(([, name]) =>
@@ -31,7 +43,7 @@ function searchText(records: readonly AuditRecord[], { limit, arg, value }: Filt
     record.time.replace(/\.\d+Z/, "Z"),
     record.type,
     toolOf(record) ?? "",
-    [record.code ?? record.status, unenforcedNote(record)].filter(Boolean).join(" "),
+    outcomeOf(record, present),
     record.callId ?? "",
     shorten(callerOf(record), 60),
     ...columns.map(([, name]) => String(record.payload?.[name] ?? "")),
@@ -95,7 +107,9 @@ export function register(program: Command): void {
     .action((options: FilterOptions, command: Command) =>
       withLog(command, async (gateway) => {
         const records = await gateway.audit.search(filterOf(options));
-        print(command, records, () => searchText(records, options));
+        const callIds = records.flatMap(({ callId, status }) => (callId && status ? [callId] : []));
+        const present = await presentStatuses(gateway.core.log.store, callIds);
+        print(command, records, () => searchText(records, present, options));
       }),
     );
 

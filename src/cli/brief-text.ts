@@ -29,7 +29,7 @@ export function originLines({ origins, arguments: args }: Guarded): string[] {
     .map(({ path, text, callId }) => `${path}: ${text}${callId ? ` (call ${callId})` : ""}`);
 }
 
-function pastCall({ at, status, errorCode, impact }: PastCall): string {
+export function pastCall({ at, status, errorCode, impact }: PastCall): string {
   return [at, errorCode ?? status, impact].filter(Boolean).join("  ");
 }
 

@@ -161,3 +161,18 @@ export async function* entriesOfCalls(
     for (const callId of some) yield [callId, recordsOf(callId)];
   }
 }
+
+/** Where each of these calls stands now. */
+export async function presentStatuses(
+  store: EntryReader,
+  callIds: readonly string[],
+): Promise<Map<string, CallStatus>> {
+  const statuses = new Map<string, CallStatus>();
+  for await (const [callId, records] of entriesOfCalls(store, [...new Set(callIds)])) {
+    for await (const record of records) {
+      const current = statusAfter(record, !statuses.has(callId));
+      if (current) statuses.set(callId, current);
+    }
+  }
+  return statuses;
+}

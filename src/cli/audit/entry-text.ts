@@ -1,4 +1,4 @@
-import type { Requirement } from "../../model/brief.js";
+import type { PastCall, Requirement } from "../../model/brief.js";
 import { delegationIn } from "../../model/delegation.js";
 import { formatDuration } from "../../model/duration.js";
 import type { AuditRecord, EventType } from "../../model/event.js";
@@ -8,7 +8,8 @@ import { isJsonObject, type Json, type JsonObject } from "../../model/json.js";
 import type { Would } from "../../model/outcome.js";
 import { listOf, shorten } from "../../model/text.js";
 import { whoDecides } from "../../state/calls/outcomes.js";
-import { findingLines, type Guarded, originLines, whoseCall } from "../brief-text.js";
+import type { CallField } from "../../state/events/events.js";
+import { findingLines, type Guarded, originLines, pastCall, whoseCall } from "../brief-text.js";
 import { whyLines, wouldBe } from "./would-text.js";
 
 /** One entry of the log in words. Whatever an agent or a tool wrote is quoted as JSON on one line, so it cannot pass for ours. */
@@ -29,8 +30,11 @@ const TITLES: Partial<Record<EventType, string>> = {
   "approval.expired": "nobody decided in time",
 };
 
-/** The payload's fields in the order in which they are told, each with its label. Any other follows under its own name. */
-const LABELS: Record<string, string> = {
+/**
+ * The payload's fields in the order in which they are told, each with its label. The type asks for every field of a call's
+ * entries, so that a new one is not printed raw. Those of other entries follow under their own names.
+ */
+const LABELS: Record<CallField, string | null> & Record<string, string | null> = {
   parentCallId: "made from",
   claimedParent: "claimed parent",
   step: "step",
@@ -41,6 +45,7 @@ const LABELS: Record<string, string> = {
   arguments: "arguments",
   checkedArguments: "as checked",
   enforcedArguments: "if enforced",
+  workingFolder: "in folder",
   facts: "facts",
   owners: "owners",
   labels: "session labels",
@@ -58,15 +63,44 @@ const LABELS: Record<string, string> = {
   grantId: "under grant",
   to: "may now decide",
   standingId: "standing",
+  attemptAt: "attempt at",
+  fallback: "ran instead",
+  because: "asks again",
+  was: "had been",
+  reason: "reason",
+  outcome: "outcome",
+  // Told in other words, or of use only to a program.
+  user: null,
+  sessionId: null,
+  guards: null,
+  counts: null,
+  shadow: null,
+  requirements: null,
+  issues: null,
+  finding: null,
+  digest: null,
+  voter: null,
+  hostsWord: null,
+  deadline: null,
+  recheck: null,
+  final: null,
+  approvedBy: null,
+  onTimeout: null,
+  claimedTool: null,
+  claimedPrincipal: null,
+  action: null,
+  byTimeout: null,
+  late: null,
+  would: null,
+  waived: null,
+  chain: null,
+  rootSessionId: null,
+  findings: null,
+  origins: null,
+  derivedImpact: null,
+  earlierRun: null,
+  reportedByCaller: null,
 };
-
-/** Told in other words, or of use only to a program. */
-const UNTOLD = new Set(
-  `user sessionId guards counts shadow requirements issues finding digest voter hostsWord deadline recheck final approvedBy
-   onTimeout claimedTool claimedPrincipal action byTimeout late would chain rootSessionId findings origins`.split(
-    /\s+/,
-  ),
-);
 
 const STAGES = ["access", "schema", "guards", "rules"];
 
@@ -109,6 +143,7 @@ export function titleOf(record: AuditRecord): string {
     type === "approval.expired" && AT_TIMEOUT[String(payload?.action)],
     payload?.byTimeout && "with nobody's approval",
     unenforcedNote(record),
+    payload?.reportedByCaller && "(its caller's word)",
     payload?.late && "(reported late)",
     code && `[${code}]`,
   ]
@@ -159,7 +194,7 @@ export function detailsOf(
     // A copy, since a slice would keep the whole text in memory.
     return [[LABELS[name] ?? name, structuredClone(shorten(text, length))]];
   };
-  const names = Object.keys(LABELS);
+  const names = Object.keys(LABELS).filter((name) => LABELS[name]);
   const [before, after] = [names.slice(0, names.indexOf("impact")), names.slice(names.indexOf("impact"))];
   const checks = checksOf(record);
   const guarded = { ...payload, arguments: payload.checkedArguments ?? payload.arguments } as Guarded;
@@ -174,6 +209,10 @@ export function detailsOf(
     ...(checks ? [["checks", checks] as [string, string]] : []),
     ...worded("origin", originLines(guarded)),
     ...worded("finding", findingLines(guarded)),
+    ...worded(
+      "earlier run",
+      isJsonObject(payload.earlierRun) ? [pastCall(payload.earlierRun as unknown as PastCall)] : [],
+    ),
     ...whyLines((payload.would ?? {}) as Partial<Would>).map((line): [string, string] => [
       "because",
       shorten(line, length),
@@ -192,7 +231,7 @@ export function detailsOf(
     ]),
     ...after.flatMap(quoted),
     ...Object.keys(payload)
-      .filter((name) => !Object.hasOwn(LABELS, name) && !UNTOLD.has(name))
+      .filter((name) => !Object.hasOwn(LABELS, name))
       .flatMap(quoted),
   ];
 }

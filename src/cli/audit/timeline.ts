@@ -10,6 +10,7 @@ import { type FindGrant, grantLines, treeLines } from "./task-text.js";
 /** A trace as text: each call with its entries in order. */
 
 const LONGEST_VALUE = 600;
+const LABEL_WIDTH = 11;
 
 /** What has been told of one call. Its records are not kept, since they may be large. */
 class CallTimeline {
@@ -48,9 +49,11 @@ class CallTimeline {
     this.#hasGrant ||= grantId !== undefined;
     if (Array.isArray(findings)) this.#findings = findings.length;
     this.#tookMs = Date.parse(record.time) - this.#began;
+    const details = detailsOf(record, this.#told, length);
+    const width = details.reduce((widest, [label]) => Math.max(widest, label.length), LABEL_WIDTH);
     this.#lines.push(
       `  ${record.time.replace("T", " ")}  #${record.seq}  ${titleOf(record)}`,
-      ...detailsOf(record, this.#told, length).map(([label, text]) => `      ${label.padEnd(11)} ${text}`),
+      ...details.map(([label, text]) => `      ${label.padEnd(width)} ${text}`),
     );
   }
 

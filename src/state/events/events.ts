@@ -170,6 +170,9 @@ export type GatewayEvent = EventOf<keyof Payloads>;
 
 type FieldsOf<Each> = Each extends unknown ? keyof Each : never;
 
+/** What the payload of a call's entry can hold. */
+export type CallField = FieldsOf<Payloads[Extract<keyof Payloads, `${"call" | "approval"}.${string}`>]>;
+
 /** The gateway's own work, which proofs and reports read as it was written. Every other field is masked. */
 export const UNMASKED: ReadonlySet<string> = new Set<FieldsOf<Payloads[keyof Payloads]>>([
   "action",
