@@ -1,8 +1,9 @@
 import { type Command, Option } from "commander";
+import { sessionsNamed } from "../gateway/admin/sessions.js";
 import type { OperatorGateway } from "../gateway/runtime/open.js";
 import type { Actor, StopRequest } from "../gateway/types.js";
 import { messageOf, SallyportError } from "../model/errors.js";
-import { visible } from "../model/text.js";
+import { counted, visible } from "../model/text.js";
 import { stoppedCalls } from "../model/wording/en/stops.js";
 import { PolicyError } from "../policy/problems.js";
 import { whoseCall } from "./brief-text.js";
@@ -107,21 +108,23 @@ export function register(program: Command): void {
   action("lift-stop", "let a stop's calls start again", (gateway, id, { by }) => gateway.stops.lift(id, { by }));
   listing(
     "sessions",
-    "sessions that hold a label, a grant or a standing approval",
+    "sessions that hold a label, a grant, a standing approval or a waiting call",
     (gateway, person) => gateway.sessions.list({ for: person }),
-    ({ principal, sessionId, labels, activeAt }) => [
+    ({ principal, sessionId, labels, waitingCalls, activeAt }) => [
       sessionId ?? "(default)",
       whoseCall(principal),
-      labels.join(", "),
+      [...labels, ...(waitingCalls > 0 ? [counted(waitingCalls, "waiting call")] : [])].join(", "),
       `active ${activeAt}`,
     ],
   );
   action("end-session", "drop what a session holds, and cancel its waiting calls", async (gateway, id, { by }) => {
-    const found = (await gateway.sessions.list({ for: by })).filter((one) => one.id === id || one.sessionId === id);
+    const found = await sessionsNamed(gateway.core, id, by);
     const [session] = found;
-    if (!session || found.length > 1) {
-      const why = session ? "Several sessions have that name" : "There is no such session";
-      throw new SallyportError("NOT_FOUND", `${why}. Give an id from "sallyport admin sessions".`);
+    if (!session)
+      throw new SallyportError("NOT_FOUND", 'No such session holds anything. See "sallyport admin sessions".');
+    if (found.length > 1) {
+      const choices = table(found.map((one) => [one.id, whoseCall(one.principal)]));
+      throw new SallyportError("NOT_FOUND", `Several sessions have that name. Give one of these ids:\n${choices}`);
     }
     await gateway.sessions.end({ principal: session.principal, sessionId: session.sessionId, by });
   });

@@ -172,7 +172,7 @@ export interface Gateway {
     revoke(id: string, options?: { by?: Actor }): Promise<void>;
   };
   sessions: {
-    /** Sessions that hold a label, a grant or a standing approval. */
+    /** Sessions that hold a label, a grant, a standing approval or a waiting call. */
     list(options?: ListOptions): Promise<SessionView[]>;
     /** Cancels the session's open calls and drops its labels, grants and standing approvals. */
     end(session: SessionRef & { by?: Actor }): Promise<void>;

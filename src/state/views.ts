@@ -43,6 +43,8 @@ export interface SessionView {
   principal: Principal;
   sessionId?: string;
   labels: string[];
+  /** Its calls that are pending, or approved and not yet started. */
+  waitingCalls: number;
   activeAt: string;
 }
 

@@ -19,10 +19,11 @@ tools:
     parameters: { type: object, properties: { cents: { type: integer, maximum: 100 }, memo: { type: string } } }
   ask_user: { <<: *pay, approval: { approvers: [requester] } }
   ask_finance: { <<: *pay, approval: { approvers: [finance] } }
+  ask_two: { <<: *pay, approval: { approvers: [finance, admin], quorum: 2 } }
 `;
 const TOOLS = `import { appendFileSync } from "node:fs";
 const pay = ({ cents }) => appendFileSync(new URL("ledger", import.meta.url), cents + "\\n");
-export const tools = { pay, ask_user: pay, ask_finance: pay };
+export const tools = { pay, ask_user: pay, ask_finance: pay, ask_two: pay };
 `;
 
 function project() {
@@ -38,6 +39,53 @@ const pay = (cents: number, rest: object = {}) => ({
   tool: "pay",
   arguments: { cents },
   ...rest,
+});
+
+test("a session that holds only waiting calls is listed, a page at a time, and can be ended by name", async () => {
+  const { run, gateway: open } = project();
+  const gateway = await open();
+  const hold = async (cents: number, user: string, sessionId: string) =>
+    (await gateway.call(pay(cents, { principal: { agent: "bot", user }, context: { sessionId } }))).callId;
+  const ours = [await hold(1, "u-1", "chat-1"), await hold(2, "u-1", "chat-1")];
+  const others = [await hold(3, "u-1", "chat-2"), await hold(4, "u-2", "chat-2")];
+  await gateway.approvals.approve(ours[0]!, { by: { id: "root", roles: ["admin"], tenants: "any" } });
+
+  const all = await gateway.sessions.list();
+  expect(all.map((one) => `${one.sessionId} ${one.waitingCalls}`).sort()).toEqual(["chat-1 2", "chat-2 1", "chat-2 1"]);
+  expect(await gateway.sessions.list({ after: all[0]!.id, limit: 1 })).toEqual([all[1]]);
+  expect(await gateway.sessions.list({ for: { id: "x", roles: ["admin"], tenants: ["other"] } })).toEqual([]);
+  expect((await run("admin", "sessions")).stdout).toMatch(/chat-1 +bot, user u-1 +2 waiting calls/);
+
+  expect((await run("admin", "end-session", "chat-2")).stderr).toMatch(/Several sessions.*\n.*user u-.\n.*user u-./);
+  expect((await run("admin", "end-session", "chat-1")).code).toBe(0);
+  const states = await Promise.all([...ours, ...others].map(async (id) => (await gateway.approvals.get(id))?.state));
+  expect(states).toEqual(["cancelled", "cancelled", "pending", "pending"]);
+  expect(await gateway.sessions.list()).toHaveLength(2);
+});
+
+test("search says where a call stands now, and trace words a derived impact", async () => {
+  const { run, gateway: open } = project();
+  const gateway = await open();
+  const { callId } = await gateway.call(pay(77));
+  const search = async () => (await run("audit", "search", "--value", "77")).stdout;
+  expect(await search()).toMatch(/PENDING_APPROVAL {2}/);
+  await run("approvals", "approve", callId);
+  await gateway.resume(callId, { principal: { agent: "bot" } });
+  expect(await search()).toMatch(/approval\.requested +pay +PENDING_APPROVAL, now SUCCESS/);
+  const { stdout } = await run("audit", "trace", callId);
+  expect(stdout).toMatch(/^ {6}impact {6}"Runs pay/m);
+  expect(stdout).not.toMatch(/^ {6}[a-z]+[A-Z]/m);
+});
+
+test("once a request has been edited, a yes needs its digest", async () => {
+  const { run, gateway: open } = project();
+  const gateway = await open();
+  const { callId } = await gateway.call(pay(5, { tool: "ask_two" }));
+  await gateway.approvals.approve(callId, { by: "finance-1", arguments: { cents: 7 } });
+  expect(await run("approvals", "approve", callId)).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("has changed"),
+  });
 });
 
 test("a call is held, read, approved and collected, each by its own process", async () => {

@@ -15,7 +15,7 @@ function placeOf({ principal: { tenant = "", user = "" }, sessionId = "" }: Sess
   return { tenant, user, sessionId };
 }
 
-/** Offers the sessions of an agent in which a label, a grant or a standing approval may change the answer. */
+/** Offers the sessions of an agent in which a label, a grant, a standing approval or a waiting call may change the answer. */
 export function SessionPicker({
   agent,
   place,

@@ -1,62 +1,19 @@
 import { statusAfterReview } from "../../audit/read/call-history.js";
-import { isoTime } from "../../model/duration.js";
 import { SallyportError } from "../../model/errors.js";
 import { valuesIn } from "../../privacy/fingerprints.js";
 import type { RunResult } from "../../runners/runner.js";
 import { withoutSecrets } from "../../state/approvals/approval.js";
-import { openCallsOf } from "../../state/approvals/rejections.js";
 import { CALLS, isOpen, REPEATS, REVIEWS } from "../../state/calls/calls.js";
 import { applyDeadlines } from "../../state/calls/deadlines.js";
-import { cancel, finish, keepRepeat } from "../../state/calls/lifecycle.js";
+import { finish, keepRepeat } from "../../state/calls/lifecycle.js";
 import { acceptResult } from "../../state/calls/results.js";
 import { record } from "../../state/events/record.js";
 import { BREAKERS, breakerKey, resetBreaker, SUSPENDED, suspensionOf } from "../../state/limits/breaker.js";
-import { dropSession, emptySession, revived, SESSIONS, sessionKey } from "../../state/sessions/sessions.js";
-import type { Transaction } from "../../state/transaction.js";
 import { admitSession } from "../call/admit.js";
 import type { Core } from "../runtime/core.js";
 import type { Gateway } from "../types.js";
 import { requireCaller } from "./grants.js";
-import { adminFor, invalid, listFor, noteOf, personOf, requireKnownFields } from "./people.js";
-
-export function sessions(core: Core): Gateway["sessions"] {
-  return {
-    list: (options = {}) =>
-      listFor(core, { table: SESSIONS }, options, ({ key, row }, now) => {
-        const { principal, sessionId, labels, grants, standing, activeAt } = revived(row, now) ?? row;
-        const holdsAny = labels.length + grants.length + standing.length > 0;
-        return holdsAny ? [{ id: key, principal, sessionId, labels, activeAt: isoTime(activeAt) }] : [];
-      }),
-
-    async end(session) {
-      requireKnownFields("A session", session, ["principal", "sessionId", "by"]);
-      const { principal, sessionId } = admitSession(session?.principal, session?.sessionId);
-      let [after, began]: [string?, number?] = [];
-      // A session may have thousands of calls open, so they are cancelled in steps. What it holds goes last.
-      const step = async (tx: Transaction): Promise<boolean> => {
-        const { db, policy } = tx;
-        const caller = requireCaller(policy, principal);
-        const by = adminFor(policy, session.by, caller);
-        const key = sessionKey(caller, sessionId);
-        began ??= db.now;
-        for await (const { callId, requestedAt } of openCallsOf(tx, key, after)) {
-          const call = await applyDeadlines(tx, callId);
-          // One that is running cannot truthfully be called cancelled.
-          if (call?.state === "pending" || call?.state === "approved") await cancel(tx, call, "session_ended", by);
-          after = callId;
-          if (!db.isFull) continue;
-          // An agent that keeps adding calls must not put the end off.
-          if (requestedAt > began) break;
-          return false;
-        }
-        const stored = await db.get(SESSIONS, key);
-        dropSession(tx, key, stored ?? emptySession({ principal: caller, sessionId }, db.now), { reason: "ended", by });
-        return true;
-      };
-      for (let isDone = false; !isDone; ) isDone = await core.write(step);
-    },
-  };
-}
+import { adminFor, invalid, listFor, noteOf, personOf } from "./people.js";
 
 export function suspensions(core: Core): Gateway["suspensions"] {
   return {

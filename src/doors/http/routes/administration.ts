@@ -41,8 +41,8 @@ function listing(things: "sessions" | "grants" | "suspensions" | "reviews", summ
 export const ADMINISTRATION: Route[] = [
   listing(
     "sessions",
-    "Sessions that hold a label, a grant or a standing approval",
-    z.object({ ...about, ...session, labels: z.array(text), activeAt: text }),
+    "Sessions that hold a label, a grant, a standing approval or a waiting call",
+    z.object({ ...about, ...session, labels: z.array(text), waitingCalls: z.int(), activeAt: text }),
   ),
   route({
     method: "POST",
