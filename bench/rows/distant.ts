@@ -2,7 +2,7 @@ import { join } from "node:path";
 import pg from "pg";
 import type { Gateway } from "sallyport";
 import { postgresBin, startPostgres } from "../../test/support/postgres.js";
-import { interleave, latencies, median, type Row, type Setting } from "../harness.js";
+import { interleave, latencies, median, type Row, type Setting, throughput } from "../harness.js";
 import { startRelay } from "../relay.js";
 import { callOnce, openWorkload } from "../workload.js";
 
@@ -18,6 +18,8 @@ export async function distant({ scale, newFolder }: Setting): Promise<Row[]> {
     const key = join(newFolder(), "audit.key");
     const replicas: Gateway[] = [];
     while (replicas.length < 3) replicas.push(await openWorkload(newFolder(), { store, key }));
+    // Too few calls are timed to warm the code up.
+    await throughput(3000 * scale, (index) => callOnce(replicas[0] as Gateway, index));
     const client = new pg.Client(store);
     await client.connect();
     const count = Math.ceil(20 * scale);

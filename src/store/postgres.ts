@@ -55,13 +55,17 @@ const ROWS = `
   SELECT (SELECT value FROM working_rows WHERE kind = wanted.kind COLLATE "C" AND key = wanted.key COLLATE "C")
   FROM unnest($1::text[], $2::text[]) WITH ORDINALITY AS wanted (kind, key, position) ORDER BY position`;
 
-const HASHES = "SELECT seq, hashes FROM log_entries WHERE seq = ANY ($1::bigint[])";
+// One key at a time, as above: a plan is kept, and one made for a list while the log was short would read all of it.
+const hashesOf = (wanted: string): string =>
+  `SELECT seq, (SELECT hashes FROM log_entries WHERE seq = wanted.seq) FROM (${wanted}) AS wanted (seq)`;
+
+const HASHES = hashesOf("SELECT unnest($1::bigint[])");
 
 /** A writer that is further behind than this asks for the hashes that it lacks. */
 const MOST_ENTRIES_AHEAD = 1024;
-const HASHES_SINCE = `
-  WITH added AS (SELECT seq, hashes FROM log_entries WHERE seq > $2 ORDER BY seq LIMIT ${MOST_ENTRIES_AHEAD})
-  SELECT * FROM added UNION ALL ${HASHES} AND EXISTS (SELECT FROM added)`;
+const HASHES_SINCE = hashesOf(`
+  SELECT unnest($1::bigint[] || ARRAY(SELECT generate_series($2::bigint + 1, least(last, $2 + ${MOST_ENTRIES_AHEAD}))))
+  FROM (SELECT max(seq) AS last FROM log_entries) AS extent WHERE last > $2`);
 
 type Query = (text: string, values: unknown[], name?: string) => Promise<pg.QueryResultRow[]>;
 
@@ -174,7 +178,7 @@ async function lockAndRead(client: pg.PoolClient, query: Query, how: CommitOptio
 }
 
 function hashesBySeq(rows: pg.QueryResultRow[]): Map<number, Uint8Array> {
-  return new Map(rows.map((row) => [row.seq, row.hashes]));
+  return new Map(rows.filter(({ hashes }) => hashes !== null).map(({ seq, hashes }) => [seq, hashes]));
 }
 
 async function migrate(client: pg.PoolClient): Promise<void> {

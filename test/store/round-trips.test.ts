@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { lacks, scratchFolder } from "../support/environment.js";
 import { bot, openGateway, policyFor } from "../support/gateway.js";
-import { postgresBin, startPostgres } from "../support/postgres.js";
+import { postgresBin, queryPostgres, startPostgres } from "../support/postgres.js";
 
 /** Counts how often a gateway's writer speaks. The relay shares its thread, so what is sent together arrives together. */
 async function countingRelay(port: number) {
@@ -51,7 +51,7 @@ describe.skipIf(lacks("PostgreSQL", postgresBin))("round trips to PostgreSQL", (
         tools: { pay: () => "paid" },
       });
     const counted = await open(url.replace(`:${cluster.port}/`, `:${relay.port}/`), "log.mark");
-    return { relay, counted, other: await open(url, sharesMark ? "log.mark" : "other.mark") };
+    return { url, relay, counted, other: await open(url, sharesMark ? "log.mark" : "other.mark") };
   }
   const paying = (amount: unknown, idempotencyKey?: string) => ({
     principal: bot,
@@ -81,5 +81,21 @@ describe.skipIf(lacks("PostgreSQL", postgresBin))("round trips to PostgreSQL", (
     const { result, roundTrips } = await relay.during(() => counted.call(paying(1)));
     expect([result, roundTrips]).toMatchObject([{ status: "SUCCESS" }, 6]);
     expect(await counted.audit.verify()).toMatchObject({ ok: true });
+  });
+
+  test("plans that were made while the log was short do not read all of it later", async () => {
+    const { url, counted, other } = await twoReplicas(false);
+    await queryPostgres(url, "ALTER TABLE log_entries SET (autovacuum_enabled = off)");
+    const inTurns = async () => {
+      for (let calls = 0; calls < 20; calls++) await (calls % 2 ? counted : other).call(paying(1));
+    };
+    await inTurns();
+    await Promise.all(Array.from({ length: 600 }, () => other.call(paying(2))));
+    await inTurns();
+    await Promise.all([counted.close(), other.close()]);
+    const read = async () =>
+      (await queryPostgres(url, "SELECT * FROM pg_stat_user_tables WHERE relname = 'log_entries'"))[0];
+    await expect.poll(async () => Number((await read()).n_tup_ins), { timeout: 30_000 }).toBeGreaterThan(1280);
+    expect(Number((await read()).seq_tup_read)).toBeLessThan(1280);
   });
 });
