@@ -1,10 +1,9 @@
 import { execFile } from "node:child_process";
-import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
+import { CLI } from "./servers.js";
 
 /** For measuring `suggest`, which needs a log that covers days. */
 
-const CLI = fileURLToPath(new URL("../dist/cli/main.js", import.meta.url));
 const PRINT_PEAK = 'data:text/javascript,process.on("exit",()=>console.error(process.resourceUsage().maxRSS))';
 
 /** Runs `work` on a clock that starts `days` ago, and that it may move forward. */

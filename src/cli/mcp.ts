@@ -1,18 +1,23 @@
-import { Console } from "node:console";
 import type { Command } from "commander";
 import { identify } from "../decision/access.js";
 import { createLogger } from "../gateway/runtime/logger.js";
 import { loadAjv } from "../guards/schema/validator.js";
 import { SallyportError } from "../model/errors.js";
 import { factOf } from "../model/refusal.js";
-import { type PrincipalOptions, principalOf, withGateway, withPrincipalOptions } from "./context.js";
+import {
+  type PrincipalOptions,
+  principalOf,
+  sendConsoleToStderr,
+  withGateway,
+  withPrincipalOptions,
+} from "./context.js";
 
 export function register(program: Command): void {
   withPrincipalOptions(program.command("mcp"))
     .description("serve one agent's tools over MCP, on standard input and output")
     .action(async (options: PrincipalOptions, command: Command) => {
       // Standard output carries the protocol, and the policy's module may well print.
-      globalThis.console = new Console(process.stderr);
+      sendConsoleToStderr();
       const logger = createLogger("warn");
       const end = await withGateway(command, { logger, watch: true }, async (gateway) => {
         const principal = principalOf(gateway.policy, options);

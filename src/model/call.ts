@@ -65,3 +65,6 @@ export interface ToolListing {
   upstream?: string;
   extras?: JsonObject;
 }
+
+/** The gateway's own tool over MCP, whose name no other may take. */
+export const RESUME_TOOL = "sallyport_resume";

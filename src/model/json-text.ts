@@ -36,6 +36,6 @@ export function parseKeepingIds(text: string): Json {
   return withinDepth(hasLongNumber(text) ? (JSON.parse(quoteLongIntegers(text)) as Json) : parsed);
 }
 
-export function jsonBytes(value: Json | object): number {
+export function jsonBytes(value: unknown): number {
   return Buffer.byteLength(JSON.stringify(value));
 }

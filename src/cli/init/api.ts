@@ -1,12 +1,12 @@
 import { basename, resolve } from "node:path";
 import { argumentsLike } from "../../catalog/guessed-arguments.js";
 import type { RiskLevel } from "../../model/call.js";
+import { RESUME_TOOL } from "../../model/call.js";
 import { messageOf } from "../../model/errors.js";
 import { identifierProblem } from "../../model/faithful.js";
 import { objectIn, scalarText } from "../../model/json.js";
 import { counted, listOf, shorten, snakeCase } from "../../model/text.js";
 import { checkAddress } from "../../policy/load/apis.js";
-import { RESERVED_NAME } from "../../policy/load/tools.js";
 import { type ApiDocument, type Operation, readApiDocument } from "../../policy/openapi/document.js";
 import { type CompiledOperation, compileOperation } from "../../policy/openapi/operation.js";
 import { keyNames } from "../../policy/openapi/parameters.js";
@@ -69,7 +69,7 @@ function riskOf(
 
 /** Its id where that is a name of its own, and otherwise one made from its method and path. */
 function toolNamer(document: ApiDocument): (operation: Operation) => string {
-  const taken = new Set([RESERVED_NAME]);
+  const taken = new Set([RESUME_TOOL]);
   return ({ id, method, path }) => {
     const fromId = id !== undefined && document.named(id).length === 1 && !/\P{ASCII}/u.test(id) ? slug(id) : "";
     const wanted = /^[A-Za-z]/.test(fromId) ? fromId : slug(`${method.toLowerCase()} ${path}`);

@@ -1,12 +1,12 @@
 import { resolve } from "node:path";
 import { compileArgumentsSchema } from "../../guards/schema/arguments-schema.js";
 import type { RiskLevel, ToolDefinition } from "../../model/call.js";
+import { RESUME_TOOL } from "../../model/call.js";
 import { SECOND } from "../../model/duration.js";
 import { messageOf } from "../../model/errors.js";
 import { identifierProblem } from "../../model/faithful.js";
 import type { Json, JsonObject } from "../../model/json.js";
 import { shorten } from "../../model/text.js";
-import { RESERVED_NAME } from "../../policy/load/tools.js";
 import type { Feature, UpstreamOptions } from "../../runners/mcp/options.js";
 import { CLIENT_SETTINGS, PRIVATE_FILES_ALIAS, privateFilesSection } from "./private-files.js";
 import { type Proposal, type ProposedGuard, proposalFor } from "./proposals.js";
@@ -122,10 +122,10 @@ function savingRules(tools: readonly Candidate[]): string[] {
 /** `clientFile` is the file that the servers came from, which holds their secrets. */
 export function policyFor(servers: readonly Server[], folder: string, clientFile?: string): WrittenPolicy {
   const offered = servers.flatMap((server) => [...server.tools.keys()]);
-  const taken = new Set([RESERVED_NAME, ...offered]);
+  const taken = new Set([RESUME_TOOL, ...offered]);
 
   function nameFor(server: string, own: string): string {
-    if (own !== RESERVED_NAME && offered.indexOf(own) === offered.lastIndexOf(own)) return own;
+    if (own !== RESUME_TOOL && offered.indexOf(own) === offered.lastIndexOf(own)) return own;
     let name = `${server.replace(/[^\w-]/g, "_")}__${own}`;
     while (taken.has(name)) name += "_";
     taken.add(name);

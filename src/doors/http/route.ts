@@ -1,8 +1,10 @@
+import { setMaxListeners } from "node:events";
 import type { Socket } from "node:net";
 import type { HttpBindings } from "@hono/node-server";
 import type { Context } from "hono";
 import type { z } from "zod";
 import type { DoorGateway } from "../../gateway/door.js";
+import { jsonBytes } from "../../model/json-text.js";
 import type { AgentCredential, StaffCredential } from "../identity/credential.js";
 import type { Power } from "../identity/powers.js";
 import type { SignIns } from "../identity/sign-ins.js";
@@ -99,6 +101,8 @@ export function signalOf({ env: { incoming } }: Http): AbortSignal {
     const gone = new AbortController();
     socket.once("close", () => gone.abort());
     signal = gone.signal;
+    // A client may send several requests before the first is answered.
+    setMaxListeners(0, signal);
     signals.set(socket, signal);
   }
   return signal;
@@ -117,7 +121,7 @@ export async function fillPage<Item>(
   const items: Item[] = [];
   let bytes = 0;
   for await (const item of source) {
-    bytes += Buffer.byteLength(JSON.stringify(item));
+    bytes += jsonBytes(item);
     if (items.push(item) >= limit || bytes >= mostBytes) return { items, next: cursorOf(item) };
   }
   return { items };

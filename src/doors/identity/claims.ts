@@ -1,5 +1,5 @@
 import { identifierProblem } from "../../model/faithful.js";
-import { isJsonObject } from "../../model/json.js";
+import { isJsonObject, memberOf } from "../../model/json.js";
 import type { Claimed } from "../../model/principal.js";
 import { quote } from "../../model/text.js";
 import type { AgentClaims, Issuer, OidcSettings, PersonClaims } from "../../policy/load/service-settings.js";
@@ -20,9 +20,7 @@ type Claims = Readonly<Record<string, unknown>>;
 /** A claim's name may hold dots, as a URL does; otherwise they lead into objects, as in `realm_access.roles`. */
 export function claimAt(claims: Claims, name: string): unknown {
   if (Object.hasOwn(claims, name)) return claims[name];
-  return name
-    .split(".")
-    .reduce<unknown>((at, step) => (isJsonObject(at) && Object.hasOwn(at, step) ? at[step] : undefined), claims);
+  return name.split(".").reduce<unknown>(memberOf, claims);
 }
 
 function asName(value: unknown): unknown {

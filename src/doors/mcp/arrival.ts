@@ -1,4 +1,5 @@
 import { isJsonObject, type JsonObject } from "../../model/json.js";
+import { jsonBytes } from "../../model/json-text.js";
 import { empty, LARGEST_KEPT_WHILE_WAITING } from "../waiting.js";
 
 /** Past this, a client that does not read loses notifications, instead of making the gateway grow. */
@@ -24,7 +25,7 @@ export function allowLettingGo(message: unknown, bytes: number, onShrunk: (bytes
   lettingGo.set(given, () => {
     empty(given);
     try {
-      onShrunk(Buffer.byteLength(JSON.stringify(message)));
+      onShrunk(jsonBytes(message));
     } catch {
       // The rest is too deep to measure, so it goes on counting in full.
     }

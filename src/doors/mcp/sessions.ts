@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { type InitializeRequest, isInitializeRequest } from "@modelcontextprotocol/server";
 import type { DoorGateway } from "../../gateway/door.js";
 import { MINUTE } from "../../model/duration.js";
+import { jsonBytes } from "../../model/json-text.js";
 import { isSamePrincipal, type Principal } from "../../model/principal.js";
 import type { Arrival } from "./arrival.js";
 import { errorResponse } from "./errors.js";
@@ -23,7 +24,7 @@ interface Session {
 function keepsLittle({ params }: InitializeRequest): boolean {
   delete params.clientInfo.icons;
   try {
-    return Buffer.byteLength(JSON.stringify(params)) <= LARGEST_INTRODUCTION;
+    return jsonBytes(params) <= LARGEST_INTRODUCTION;
   } catch {
     return false;
   }

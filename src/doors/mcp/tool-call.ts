@@ -2,6 +2,7 @@ import { type CallToolResult, ProtocolError, ProtocolErrorCode } from "@modelcon
 import { numberPlaces } from "../../catalog/long-integers.js";
 import type { Attachments } from "../../gateway/door.js";
 import { SchemaPlace } from "../../guards/schema/declared.js";
+import { RESUME_TOOL } from "../../model/call.js";
 import { isJsonObject, type JsonObject } from "../../model/json.js";
 import { longIntegersIn, markAsNumbers } from "../../model/long-integers.js";
 import type { Outcome } from "../../model/outcome.js";
@@ -12,7 +13,7 @@ import { upstreamError } from "./errors.js";
 import { showsForms } from "./questions.js";
 import type { McpRequest } from "./request.js";
 import type { Channel } from "./rounds.js";
-import { RESUME_TOOL, toolResult } from "./tool-result.js";
+import { toolResult } from "./tool-result.js";
 
 /** Answers `tools/call`. */
 export async function callTool(mcpRequest: McpRequest, { name, arguments: given }: JsonObject): Promise<JsonObject> {

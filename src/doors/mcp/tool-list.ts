@@ -1,7 +1,7 @@
 import type { Tool } from "@modelcontextprotocol/server";
 import type { ToolListing } from "../../model/call.js";
+import { RESUME_TOOL } from "../../model/call.js";
 import { isJsonObject, type Json, type JsonObject } from "../../model/json.js";
-import { RESUME_TOOL } from "./tool-result.js";
 
 const RESUME: Tool = {
   name: RESUME_TOOL,

@@ -1,8 +1,8 @@
+import { RESUME_TOOL } from "../../model/call.js";
 import { isJsonObject, type Json, type JsonObject } from "../../model/json.js";
 import type { Outcome } from "../../model/outcome.js";
 
 export const OUTCOME_KEY = "dev.sallyport/outcome";
-export const RESUME_TOOL = "sallyport_resume";
 
 /** What the door must know of a tool in order to present its result. */
 interface Origin {

@@ -1,5 +1,6 @@
 import type { z } from "zod";
 import { slipsIn } from "../../guards/schema/slips.js";
+import { RESUME_TOOL } from "../../model/call.js";
 import { MINUTE } from "../../model/duration.js";
 import { portableToolName } from "../../model/portable-name.js";
 import type { ResultRules } from "../../model/result-rules.js";
@@ -19,7 +20,6 @@ import { lookupNamed, readService } from "./services.js";
 import { type AskSettings, defaultsShape, toolShape } from "./shapes.js";
 
 /** The gateway's own tool, which MCP clients use to collect a held call. */
-export const RESERVED_NAME = "sallyport_resume";
 const DEFAULT_TIMEOUT_MS = MINUTE;
 
 export interface ToolSetting extends GuardSetting {
@@ -97,7 +97,7 @@ function readTool(
   name: string,
 ): ToolPolicy {
   const { draft } = setting;
-  if (name === RESERVED_NAME) draft.report(at, "This name is the gateway's own.");
+  if (name === RESUME_TOOL) draft.report(at, "This name is the gateway's own.");
   const own = readFields(draft, toolShape, value, at).fields;
   const source = own.api === undefined ? ["upstreams", own.upstream ?? ""] : ["apis", own.api];
   const defaults = own.api === undefined ? allDefaults.get(own.upstream ?? "") : setting.apis.get(own.api)?.defaults;

@@ -12,7 +12,6 @@ import {
   type ServerCapabilities,
   type Tool,
 } from "@modelcontextprotocol/client";
-import { z } from "zod";
 import { LONGEST_TIMER } from "../../model/duration.js";
 import { InFlight } from "../../model/in-flight.js";
 import { isJsonObject, type JsonObject } from "../../model/json.js";
@@ -28,13 +27,12 @@ import type { Feature, UpstreamOptions } from "./options.js";
 import { PRODUCT } from "./product.js";
 import { Roots } from "./roots.js";
 import type { ServerProcess } from "./server-process.js";
-import { callAsTask } from "./tasks.js";
+import { ANY_OBJECT, callAsTask } from "./tasks.js";
 import { HttpTransport, NotSent, SseTransport, StdioTransport } from "./transports.js";
 
 const CALL_ID_KEY = "dev.sallyport/callId";
 const MOST_ROUNDS = 100;
 const POLL_MS = 250;
-const ANY_OBJECT = z.custom<JsonObject>(isJsonObject);
 
 /** One request, and whom it is for. Only `signal` ends the wait. */
 export interface RequestContext extends Pick<Run, "onProgress" | "traceHeaders"> {

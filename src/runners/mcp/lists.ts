@@ -1,4 +1,5 @@
 import { isJsonObject, type JsonObject } from "../../model/json.js";
+import { jsonBytes } from "../../model/json-text.js";
 import type { Connection } from "./connection.js";
 import { UpstreamFault } from "./fault.js";
 
@@ -40,7 +41,7 @@ export async function readList(
       const name = item[key];
       if (typeof name === "string" && !items.has(name)) items.set(name, item);
     }
-    bytes += Buffer.byteLength(JSON.stringify([page, cursor]));
+    bytes += jsonBytes([page, cursor]);
     if (items.size > MOST_ITEMS || bytes > MOST_BYTES) {
       const limit = `${MOST_ITEMS} items or ${MOST_BYTES / 2 ** 20} MiB`;
       throw new UpstreamFault("maybe", `its list of ${field} is past the limit of ${limit}`);

@@ -1,4 +1,5 @@
 import { SECOND } from "../../model/duration.js";
+import { jsonBytes } from "../../model/json-text.js";
 
 /** Bounds on what a server sends unasked. Each such message is passed on to clients, who may read slowly. */
 
@@ -12,7 +13,7 @@ export function atBoundedRate<Notice>(send: (notice: Notice) => void): (notice: 
   return (notice) => {
     if (performance.now() >= until) [until, count, bytes] = [performance.now() + SECOND, 0, 0];
     if (++count > NOTICES_A_SECOND) return;
-    const size = Buffer.byteLength(JSON.stringify(notice));
+    const size = jsonBytes(notice);
     if (bytes + size > NOTICE_BYTES_A_SECOND) return;
     bytes += size;
     send(notice);

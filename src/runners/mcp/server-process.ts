@@ -105,7 +105,7 @@ function whyNotSpawned({ code }: NodeJS.ErrnoException, cwd: string): string {
   if (code === "EACCES") return "its command is not executable";
   if (code !== "ENOENT") return `its command could not be run (${code})`;
   if (!existsSync(cwd)) return "its cwd does not exist";
-  return "its command was not found (command is the program alone; the rest goes in args)";
+  return "its command was not found (check PATH; command is the program alone; the rest goes in args)";
 }
 
 /** Every line of what the policy handed to the server, longest first: any of it may be a secret. */

@@ -5,7 +5,8 @@ import { isJsonObject, type JsonObject } from "../../model/json.js";
 import { classifyError } from "./classify-error.js";
 import { UpstreamFault } from "./fault.js";
 
-const ANY_OBJECT = z.custom<JsonObject>(isJsonObject);
+/** A result is passed on as the server sent it. */
+export const ANY_OBJECT: z.ZodType<JsonObject> = z.custom<JsonObject>(isJsonObject);
 const CANCEL_WITHIN_MS = 5 * SECOND;
 
 /** Calls a tool that runs only as a task of revision 2025-11-25, and waits for its result as for any other. */
