@@ -19,14 +19,18 @@ const CHANNEL = "sallyport_log";
 const MIGRATION_LOCK = 0x53616c6c;
 const QUERY_TIMEOUT_MS = 30_000;
 const NOW = "(extract(epoch FROM clock_timestamp()) * 1000)::bigint AS now";
+const FROZEN_AFTER_MS = 2 * LOCK_TIMEOUT_MS;
 
-// The idle limit frees the head when a replica freezes while holding it. The clock is read once the lock is held.
+// Two limits free the head when a replica freezes while holding it. The server is not idle while it waits to send an
+// answer, so that takes the TCP limit, which only Linux has: elsewhere each use is logged.
+// The clock is read once the lock is held.
 const LOCK_HEAD = `
   BEGIN ISOLATION LEVEL READ COMMITTED;
   SET LOCAL lock_timeout = ${LOCK_TIMEOUT_MS};
-  SET LOCAL idle_in_transaction_session_timeout = ${2 * LOCK_TIMEOUT_MS};
+  SET LOCAL idle_in_transaction_session_timeout = ${FROZEN_AFTER_MS};
   SELECT checkpoint FROM log_head FOR UPDATE;
   SELECT ${NOW}, (SELECT version FROM sallyport_schema),
+    CASE WHEN version() LIKE '%linux%' THEN set_config('tcp_user_timeout', '${FROZEN_AFTER_MS}', true) END,
     CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END`;
 
 /** Every other field is text. */
@@ -163,11 +167,14 @@ async function lockHead(client: pg.PoolClient): Promise<Pick<LockedStore, "check
 async function lockAndRead(client: pg.PoolClient, query: Query, how: CommitOptions): Promise<LockedStore> {
   const reader = readerOn(query);
   const edge = how.knownEdge?.() ?? [];
-  const [head, valuesRead, hashRows] = await Promise.all([
+  const sent = [
     lockHead(client),
     how.reads?.length ? reader.rows(how.reads) : [],
     edge.length > 0 ? query(HASHES_SINCE, [edge, edge.at(-1)], "hashes-since") : [],
-  ]);
+  ] satisfies [unknown, unknown, unknown];
+  // The first to fail says why, and those behind it only that it did. Once all have ended, `all` throws the first.
+  await Promise.allSettled(sent);
+  const [head, valuesRead, hashRows] = await Promise.all(sent);
   const atHand = hashesBySeq(hashRows);
   return {
     ...reader,

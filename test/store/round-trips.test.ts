@@ -1,7 +1,8 @@
 import { once } from "node:events";
-import { type AddressInfo, connect, createServer } from "node:net";
+import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import { join } from "node:path";
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
+import { openPostgres } from "../../src/store/postgres.js";
 import { lacks, scratchFolder } from "../support/environment.js";
 import { bot, openGateway, policyFor } from "../support/gateway.js";
 import { postgresBin, queryPostgres, startPostgres } from "../support/postgres.js";
@@ -9,8 +10,10 @@ import { postgresBin, queryPostgres, startPostgres } from "../support/postgres.j
 /** Counts how often a gateway's writer speaks. The relay shares its thread, so what is sent together arrives together. */
 async function countingRelay(port: number) {
   const counts = { sent: 0 };
+  const toServer: Socket[] = [];
   const server = createServer((near) => {
     const far = connect(port, "127.0.0.1");
+    toServer.push(far);
     let isWriter = false;
     near.on("data", (bytes) => {
       isWriter ||= bytes.includes("FOR UPDATE");
@@ -23,6 +26,11 @@ async function countingRelay(port: number) {
   onTestFinished(() => void server.close());
   return {
     port: (server.address() as AddressInfo).port,
+    /** Reads no more from the server. Returns the way to cut the connections. */
+    freeze() {
+      for (const far of toServer) far.unpipe().pause();
+      return () => toServer.map((far) => far.destroy(new Error("cut")));
+    },
     async during(work: () => Promise<unknown>) {
       counts.sent = 0;
       return { result: await work(), roundTrips: counts.sent };
@@ -98,4 +106,43 @@ describe.skipIf(lacks("PostgreSQL", postgresBin))("round trips to PostgreSQL", (
     await expect.poll(async () => Number((await read()).n_tup_ins), { timeout: 30_000 }).toBeGreaterThan(1280);
     expect(Number((await read()).seq_tup_read)).toBeLessThan(1280);
   });
+
+  const NO_CHANGES = { entries: [], puts: [], deletes: [] };
+  async function storeAt(url: string) {
+    const store = await openPostgres(url);
+    onTestFinished(() => store.close());
+    return store;
+  }
+
+  test("a read that fails with the lock gives its own reason, and not that of the statement behind it", async () => {
+    const url = await cluster.newDatabase();
+    const store = await storeAt(url);
+    await queryPostgres(url, "ALTER TABLE working_rows RENAME TO away");
+    const how = { reads: [{ table: "note", key: "one" }], knownEdge: () => [0] };
+    for (let tries = 0; tries < 20; tries++)
+      await expect(store.commit(async () => NO_CHANGES, how)).rejects.toThrow('"working_rows" does not exist');
+  });
+
+  test.runIf(process.platform === "linux")(
+    "a replica that freezes while its rows are on their way loses the lock",
+    { timeout: 90_000 },
+    async () => {
+      const [url, relay] = [await cluster.newDatabase(), await countingRelay(cluster.port)];
+      const [frozen, other] = [await storeAt(url.replace(`:${cluster.port}/`, `:${relay.port}/`)), await storeAt(url)];
+      // More than the sockets' buffers hold.
+      const row = { table: "note", key: "large", value: "x".repeat(2 ** 20) };
+      await other.commit(async () => ({ ...NO_CHANGES, puts: [row] }));
+      const cut = relay.freeze();
+      const stuck = frozen.commit(async () => NO_CHANGES, { reads: Array(64).fill(row) }).catch(() => "failed");
+      try {
+        const sending = () => queryPostgres(url, "SELECT FROM pg_stat_activity WHERE wait_event = 'ClientWrite'");
+        await expect.poll(sending, { timeout: 20_000 }).toHaveLength(1);
+        // Sooner than the frozen one would give up by itself.
+        await vi.waitFor(() => other.commit(async () => NO_CHANGES), 25_000);
+      } finally {
+        cut();
+      }
+      expect(await stuck).toBe("failed");
+    },
+  );
 });
