@@ -22,7 +22,7 @@ const NOW = "(extract(epoch FROM clock_timestamp()) * 1000)::bigint AS now";
 const FROZEN_AFTER_MS = 2 * LOCK_TIMEOUT_MS;
 
 // Two limits free the head when a replica freezes while holding it. The server is not idle while it waits to send an
-// answer, so that takes the TCP limit, which only Linux has: elsewhere each use is logged.
+// answer, so that takes the TCP limit, which needs PostgreSQL 12 and Linux: elsewhere each use is logged.
 // The clock is read once the lock is held.
 const LOCK_HEAD = `
   BEGIN ISOLATION LEVEL READ COMMITTED;
@@ -30,7 +30,8 @@ const LOCK_HEAD = `
   SET LOCAL idle_in_transaction_session_timeout = ${FROZEN_AFTER_MS};
   SELECT checkpoint FROM log_head FOR UPDATE;
   SELECT ${NOW}, (SELECT version FROM sallyport_schema),
-    CASE WHEN version() LIKE '%linux%' THEN set_config('tcp_user_timeout', '${FROZEN_AFTER_MS}', true) END,
+    CASE WHEN version() LIKE '%linux%' AND current_setting('tcp_user_timeout', true) IS NOT NULL
+      THEN set_config('tcp_user_timeout', '${FROZEN_AFTER_MS}', true) END,
     CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END`;
 
 /** Every other field is text. */
