@@ -2,10 +2,11 @@ import { spawn, spawnSync } from "node:child_process";
 import { mkdirSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
+import { stripVTControlCharacters } from "node:util";
 import { Client } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { cliPath } from "../support/cli.js";
+import { cliPath, lacksTerminal } from "../support/cli.js";
 import { lacks, repository, scratchFolder } from "../support/environment.js";
 import { freePort } from "../support/postgres.js";
 
@@ -49,6 +50,13 @@ function openShell() {
   return { type, env };
 }
 
+/** Runs one `sallyport` command at a terminal, and answers its question once it is asked. */
+function atTerminal(command: string, answer: string) {
+  const program = command.trim().replace(/^sallyport/, `"${process.execPath}" "${cliPath}"`);
+  return `screen=$(mktemp -p ~); { for _ in $(seq 600); do grep -q y/N $screen && break; sleep 0.1; done; echo ${answer}; } |
+    script -qefc '${program}' $screen\n`;
+}
+
 /** Finds the shown lines in the output, whatever the spacing, and notes the ids that they name. */
 function expectShown(output: string, shown: string, ids: Record<string, string>) {
   let rest = output;
@@ -82,9 +90,10 @@ async function follow(name: string) {
     const file = /^(?:#|\/\/) (\S+\.\w+)\n/.exec(code)?.[1];
     expect(file ?? language, code).toMatch(/\.|^sh$/);
     const typed = file ? `cat > ${file} <<'EOF'\n${code}EOF\n` : code.replace(ID_NAME, (id) => ids[id]!);
-    const { output, failed } = await type(typed);
     const next = blocks[index + 1];
-    if (next?.language === "text") expectShown(output, next.code, ids);
+    const answer = /\[y\/N\] (\w+)$/m.exec(next?.code ?? "")?.[1];
+    const { output, failed } = await type(answer ? atTerminal(typed, answer) : typed);
+    if (next?.language === "text") expectShown(stripVTControlCharacters(output), next.code, ids);
     else expect(failed, typed + output).toBe(false);
     transcript += output;
   }
@@ -106,7 +115,9 @@ const AFTERWARDS: Record<string, (followed: Awaited<ReturnType<typeof follow>>) 
     expect(transcript.match(/\((mail sent|refunded) .*\)/g)).toEqual(["(mail sent to lin@corp.example)"]),
 };
 
-describe.skipIf(lacks("curl", spawnSync("curl", ["--version"]).status === 0))("followed from top to bottom", () => {
+const lacksPrograms = lacks("curl", spawnSync("curl", ["--version"]).status === 0) || lacksTerminal();
+
+describe.skipIf(lacksPrograms)("followed from top to bottom", () => {
   test.each(GUIDES.filter((name) => !TRANSLATIONS.includes(name)))("%s does what it shows", async (name) => {
     const followed = await follow(name);
     await AFTERWARDS[name]?.(followed);
