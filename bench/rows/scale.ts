@@ -1,9 +1,11 @@
 import { execFile } from "node:child_process";
 import { once } from "node:events";
 import { connect } from "node:net";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
+import { build } from "rolldown";
 import type { Gateway } from "sallyport";
 import { check, interleave, latencies, median, type Row, type Setting, throughput } from "../harness.js";
 import { INITIALIZE, mcpCaller, type Server, startSallyport } from "../servers.js";
@@ -14,8 +16,12 @@ const MEMORY_LIMIT = { atMost: 250 };
 const run = promisify(execFile);
 const count = (amount: number): string => amount.toLocaleString("en");
 
-async function inWorker<Figures>(...args: string[]): Promise<Figures> {
-  return JSON.parse((await run(process.execPath, ["--import", "tsx", WORKER, ...args])).stdout);
+/** Compiled ahead, since a TypeScript loader's own thread would count towards the worker's memory. */
+async function workerIn(folder: string): Promise<<Figures>(...args: string[]) => Promise<Figures>> {
+  const file = join(folder, "worker.mjs");
+  const paths = { sallyport: import.meta.resolve("sallyport") };
+  await build({ input: WORKER, platform: "node", external: ["sallyport"], output: { file, paths } });
+  return async (...args) => JSON.parse((await run(process.execPath, [file, ...args])).stdout);
 }
 
 /** Times the traces of calls spread over the whole log, other ones in each round. */
@@ -34,6 +40,7 @@ async function tracer(gateway: Gateway, entries: number): Promise<() => Promise<
 }
 
 export async function size({ scale, newFolder }: Setting): Promise<Row[]> {
+  const inWorker = await workerIn(newFolder());
   const calls = 1_000_000 * scale;
   const sizes = { small: calls / 100, medium: calls / 10, large: calls };
   const folders = { small: newFolder(), medium: newFolder(), large: newFolder() };
