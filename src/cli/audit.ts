@@ -16,7 +16,7 @@ import { registerTail } from "./audit/tail.js";
 import { timelineText } from "./audit/timeline.js";
 import { registerUpkeep } from "./audit/upkeep.js";
 import { registerVerify } from "./audit/verify.js";
-import { print, printList, printPieces } from "./context.js";
+import { type GlobalOptions, print, printList, printPieces } from "./context.js";
 import { countOption, type FilterOptions, filterOf, withFilter, withLog, withProgress } from "./log-options.js";
 import { table } from "./table.js";
 import { visibleLines } from "./terminal.js";
@@ -107,7 +107,9 @@ export function register(program: Command): void {
     .action((options: FilterOptions, command: Command) =>
       withLog(command, async (gateway) => {
         const records = await gateway.audit.search(filterOf(options));
-        const callIds = records.flatMap(({ callId, status }) => (callId && status ? [callId] : []));
+        // Only the table says where each call stands now.
+        const tabled = command.optsWithGlobals<GlobalOptions>().json ? [] : records;
+        const callIds = tabled.flatMap(({ callId, status }) => (callId && status ? [callId] : []));
         const present = await presentStatuses(gateway.core.log.store, callIds);
         print(command, records, () => searchText(records, present, options));
       }),
